@@ -1,0 +1,58 @@
+"""Mail addresses, validated once and safe to put in a header or an SMTP command."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+from email_validator import EmailNotValidError, ValidatedEmail, validate_email
+
+_ATOM = r"[A-Za-z0-9!#$%&'*+/=?^_`{|}~-]+"
+_PLAIN_LOCAL_PART = re.compile(rf"{_ATOM}(?:\.{_ATOM})*")
+_NAMED = re.compile(r"(?P<name>[^<>]*)<(?P<email>[^<>]*)>")
+
+# RFC 5321, section 4.5.3.1
+_MAX_LOCAL_PART = 64
+_MAX_ADDRESS = 254
+_MAX_TEXT = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    email: str
+    """The domain is lower-case ASCII (IDNA). A local part that is not ASCII needs SMTPUTF8."""
+    name: str = ""
+
+    @property
+    def domain(self) -> str:
+        return self.email.rpartition("@")[2]
+
+
+def parse_address(text: str) -> Address:
+    """Read `ann@example.com` or `Ann Lee <ann@example.com>`; raise ValueError with the cause."""
+    if len(text) > _MAX_TEXT:
+        raise ValueError("The address is too long.")
+    email, name = text.strip(), ""
+    if named := _NAMED.fullmatch(email):
+        email, name = named["email"].strip(), named["name"].strip().strip('"')
+    local_part, at_sign, domain = email.rpartition("@")
+    if not at_sign:
+        raise ValueError("An address needs an @-sign." if email else "The address is empty.")
+    # The validator takes 110 µs an address, nearly all of it on the domain, which repeats.
+    if not _PLAIN_LOCAL_PART.fullmatch(local_part):
+        local_part = _validated(f"{local_part}@example.com").local_part
+    email = f"{local_part}@{_ascii_domain(domain)}"
+    if len(local_part.encode()) > _MAX_LOCAL_PART or len(email.encode()) > _MAX_ADDRESS:
+        raise ValueError("The address is too long.")
+    return Address(email, name)
+
+
+@lru_cache(maxsize=4096)
+def _ascii_domain(domain: str) -> str:
+    return _validated(f"a@{domain}").ascii_domain
+
+
+def _validated(email: str) -> ValidatedEmail:
+    try:
+        return validate_email(email, check_deliverability=False, test_environment=True)
+    except EmailNotValidError as error:
+        raise ValueError(str(error)) from None

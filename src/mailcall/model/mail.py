@@ -1,0 +1,22 @@
+"""A finished mail, ready for any mailer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from mailcall.model.address import Address
+
+
+@dataclass(frozen=True, slots=True)
+class Mail:
+    key: str
+    """The send key as it travels: at most 64 of `A-Za-z0-9_-`."""
+    sender: Address
+    to: Address
+    reply_to: Address | None
+    subject: str
+    text: str
+    html: str | None
+    headers: Mapping[str, str]
+    """Message-ID, Auto-Submitted and the report's own headers, one line each, not yet encoded."""
+    mime: bytes
+    """All of the above as a message: CRLF line ends, a last CRLF, 7-bit bodies, no dot-stuffing."""

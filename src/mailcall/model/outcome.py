@@ -1,0 +1,34 @@
+"""What came of one attempt to hand a mail over."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from enum import StrEnum
+
+from mailcall.model.states import Reason
+
+
+class Verdict(StrEnum):
+    ACCEPTED = "accepted"
+    """The server took the mail."""
+    DEFERRED = "deferred"
+    """Certainly not sent; this delivery may work later. Spends one of its attempts."""
+    REFUSED = "refused"
+    """Certainly not sent, and this delivery never will work."""
+    HELD = "held"
+    """Certainly not sent, through a fault of the account or relay. Spends no attempt."""
+    UNKNOWN = "unknown"
+    """The point of no return was passed, and no verdict came back."""
+    WITHHELD = "withheld"
+    """The intent was not granted, so nothing was sent."""
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    verdict: Verdict
+    reason: Reason | None = None
+    reply: str | None = None
+    """The server's own words, code included, or ours if it had none. May hold an address."""
+    provider_id: str | None = None
+    """The server's name for the mail, where it gives one."""
+    retry_after: timedelta | None = None
+    """The server's hint of when to come back."""

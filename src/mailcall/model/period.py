@@ -1,0 +1,17 @@
+"""The span of time that one run of a report covers."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Period:
+    """All three instants are in UTC, so that they compare rightly across a clock change."""
+
+    key: str
+    """`2026-12-24`, `2026-W33`, `2026-11` or `2026-12-24T09:00`."""
+    start: datetime
+    end: datetime
+    """The first instant after the period."""
+    send_at: datetime
+    """When the mail is due by the report's own clock."""

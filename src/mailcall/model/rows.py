@@ -1,0 +1,20 @@
+"""The team's data, as sources give it and templates see it."""
+
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from mailcall.model.address import Address
+
+Row: TypeAlias = dict[str, Any]
+"""Values: None, bool, int, float, Decimal, str, bytes, date, time, datetime, timedelta, UUID,
+and lists and dicts of these."""
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """All that a version freezes about one recipient."""
+
+    to: Address
+    columns: Row
+    datasets: dict[str, list[Row]] = field(default_factory=dict)
+    """This person's rows of each `by` dataset."""

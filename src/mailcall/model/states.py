@@ -1,0 +1,64 @@
+"""Where a delivery or a run stands, and why."""
+
+from enum import StrEnum
+
+
+class DeliveryState(StrEnum):
+    PENDING = "pending"
+    CLAIMED = "claimed"
+    SENDING = "sending"
+    SENT = "sent"
+    FAILED = "failed"
+    UNKNOWN = "unknown"
+    CANCELLED = "cancelled"
+    SUPPRESSED = "suppressed"
+    SKIPPED = "skipped"
+
+
+class RunState(StrEnum):
+    BUILDING = "building"
+    SCHEDULED = "scheduled"
+    SENDING = "sending"
+    DONE = "done"
+    PAUSED = "paused"
+    HELD = "held"
+    CANCELLED = "cancelled"
+    MISSED = "missed"
+    FAILED = "failed"
+
+
+class Reason(StrEnum):
+    """Why a delivery or a run is in its state. docs/guarantees.md explains each."""
+
+    # Skipped at the build
+    INVALID_ADDRESS = "invalid_address"
+    MISSING_ID = "missing_id"
+    DUPLICATE_ID = "duplicate_id"
+    EMPTY = "empty"
+
+    # One delivery failed, or waits for another attempt
+    TEMPLATE_ERROR = "template_error"
+    BAD_MAILBOX = "bad_mailbox"
+    REFUSED = "refused"
+    TOO_LARGE = "too_large"
+    SMTPUTF8_UNSUPPORTED = "smtputf8_unsupported"
+    DEFERRED = "deferred"
+    CONNECTION_LOST = "connection_lost"
+    ATTEMPTS_SPENT = "attempts_spent"
+    POISON = "poison"
+
+    # In doubt, and how doubt ended
+    REPLY_LOST = "reply_lost"
+    WORKER_LOST = "worker_lost"
+    ASSUMED = "assumed"
+    OPERATOR = "operator"
+
+    # The mailer is held
+    MAILER_UNREACHABLE = "mailer_unreachable"
+    LOGIN_REFUSED = "login_refused"
+    SENDER_REFUSED = "sender_refused"
+    QUOTA = "quota"
+    THROTTLED = "throttled"
+
+    # A whole run
+    BUILD_ERROR = "build_error"
