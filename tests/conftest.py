@@ -1,0 +1,20 @@
+"""Settings and fixtures for every test."""
+
+import os
+
+from hypothesis import HealthCheck, settings
+
+pytest_plugins = ["support.postgres"]
+
+# No cloud SDK may go looking for credentials on the network.
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+settings.register_profile(
+    "mailcall",
+    derandomize=True,
+    database=None,
+    max_examples=60,
+    deadline=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("mailcall")
