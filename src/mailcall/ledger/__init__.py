@@ -1,0 +1,17 @@
+"""The database that says what is due and what became of it. All of our SQL is in this package."""
+
+from pathlib import Path
+
+from mailcall.ledger.database import Database
+from mailcall.ledger.schema import migrate
+from mailcall.model.clock import Clock
+
+
+def open_database(url: str, root: Path, clock: Clock | None = None) -> Database:
+    database = Database(url, root, clock)
+    try:
+        migrate(database)
+    except BaseException:
+        database.close()
+        raise
+    return database

@@ -1,0 +1,180 @@
+"""Connections and transactions: the one place that knows how SQLite and PostgreSQL differ."""
+
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+from mailcall.model.clock import Clock, system_clock
+from mailcall.model.errors import ConfigError, LedgerError, import_extra
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+
+_SQLITE_PRAGMAS = (
+    "synchronous = FULL",  # an intent must survive a power cut
+    "foreign_keys = ON",
+    "secure_delete = ON",  # what is deleted must not linger in free pages
+    "journal_size_limit = 33554432",
+    "cache_size = -8192",
+)
+_SQLITE_BUSY_SECONDS = 60
+
+
+def to_millis(value: datetime | timedelta) -> int:
+    """Times are stored as integer milliseconds, which compare alike on every database."""
+    return (value - _EPOCH if isinstance(value, datetime) else value) // _MILLISECOND
+
+
+def to_instant(millis: int) -> datetime:
+    return _EPOCH + millis * _MILLISECOND
+
+
+class Transaction:
+    def __init__(self, connection: sa.Connection, clock: Clock | None) -> None:
+        self.connection = connection
+        self.is_postgres = connection.dialect.name == "postgresql"
+        self._clock = clock
+
+    @cached_property
+    def now(self) -> int:
+        """Nodes share PostgreSQL's clock, so that skew between them cannot expire a lease."""
+        if self._clock is None and self.is_postgres:
+            return to_millis(self.execute(sa.select(sa.func.clock_timestamp())).scalar_one())
+        return to_millis((self._clock or system_clock)())
+
+    def execute(
+        self,
+        statement: sa.Executable,
+        parameters: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
+    ) -> sa.CursorResult[Any]:
+        return self.connection.execute(statement, parameters)
+
+    def upsert(self, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
+        """Start an INSERT that can take an ON CONFLICT clause."""
+        return postgresql.insert(table) if self.is_postgres else sqlite.insert(table)
+
+
+class Database:
+    """Safe to share between threads."""
+
+    def __init__(self, url: str, root: Path, clock: Clock | None = None) -> None:
+        self.url = _locate(url, root)
+        self.is_postgres = self.url.get_backend_name() == "postgresql"
+        self._engine = _postgres_engine(self.url) if self.is_postgres else _sqlite_engine(self.url)
+        self._clock = clock
+        # SQLite has one writer, and those who wait for it sleep and poll. A lock is far quicker.
+        self._write_lock: AbstractContextManager[object] = (
+            nullcontext() if self.is_postgres else threading.Lock()
+        )
+
+    def __str__(self) -> str:
+        return self.url.set(query={}).render_as_string(hide_password=True)
+
+    @contextmanager
+    def read(self) -> Iterator[Transaction]:
+        with self._transaction("BEGIN") as tx:
+            yield tx
+
+    @contextmanager
+    def write(self) -> Iterator[Transaction]:
+        """Commit durably on leaving. After a LedgerError the commit may or may not have landed."""
+        with self._write_lock, self._transaction("BEGIN IMMEDIATE") as tx:
+            yield tx
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def _transaction(self, sqlite_begin: str) -> Iterator[Transaction]:
+        try:
+            with self._engine.begin() as connection:
+                if not self.is_postgres:
+                    connection.exec_driver_sql(sqlite_begin)
+                yield Transaction(connection, self._clock)
+        except sa.exc.IntegrityError:
+            raise
+        except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
+            # Only the first line: PostgreSQL quotes the offending row in the ones after it.
+            cause = str(getattr(error, "orig", error)).partition("\n")[0]
+            raise LedgerError(
+                f"Cannot use the ledger at {self}: {cause}. Check that the database is running, "
+                "has room, and is the one that `database` in mailcall.toml should name."
+            ) from error
+
+
+def _locate(text: str, root: Path) -> sa.URL:
+    remedy = "Write `database` as sqlite:///path/to/ledger.db or postgresql://user@host/name."
+    try:
+        url = sa.make_url(text)
+    except (sa.exc.ArgumentError, ValueError):
+        raise ConfigError(f"`database` is not a URL. {remedy}") from None
+    if url.get_backend_name() in ("postgresql", "postgres"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() == "sqlite" and url.database and url.database != ":memory:":
+        return url.set(drivername="sqlite", database=str(root / url.database))
+    raise ConfigError(f"The ledger lives in a SQLite file or in PostgreSQL. {remedy}")
+
+
+def _postgres_engine(url: sa.URL) -> sa.Engine:
+    import_extra("psycopg", extra="postgres")
+    defaults = {"connect_timeout": "10", "application_name": "mailcall"}
+    url = url.set(query={**defaults, **url.query})
+    engine = sa.create_engine(url, hide_parameters=True, pool_size=8, max_overflow=24)
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: Any, _record: object) -> None:
+        # A frozen worker must not keep its row locks for ever.
+        connection.execute("SET idle_in_transaction_session_timeout = '60s'")
+        connection.commit()
+
+    return engine
+
+
+def _sqlite_engine(url: sa.URL) -> sa.Engine:
+    path = Path(str(url.database))
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not path.exists():
+            os.close(os.open(path, os.O_CREAT | os.O_RDONLY, 0o600))
+    except OSError as error:
+        raise LedgerError(
+            f"Cannot create the ledger at {path}: {error.strerror}. "
+            "Make its folder writable, or set `database` in mailcall.toml."
+        ) from error
+    engine = sa.create_engine(
+        url,
+        hide_parameters=True,
+        max_overflow=-1,
+        connect_args={"timeout": _SQLITE_BUSY_SECONDS, "isolation_level": None},
+    )
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: Any, _record: object) -> None:
+        _use_wal(connection)
+        for pragma in _SQLITE_PRAGMAS:
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine
+
+
+def _use_wal(connection: Any) -> None:
+    """Switching a new file to WAL ignores the busy time-out, and two first runs may race for it."""
+    deadline = time.monotonic() + _SQLITE_BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)

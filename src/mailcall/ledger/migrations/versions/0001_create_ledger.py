@@ -1,0 +1,189 @@
+"""Create the ledger, and the secret that its keys are made with."""
+
+import secrets
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+def upgrade() -> None:
+    op.create_table(
+        "dead_letters",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("scope", sa.Text(), nullable=False),
+        sa.Column("lane", sa.Text(), nullable=False),
+        sa.Column("run_id", sa.BigInteger()),
+        sa.Column("batch", sa.Text()),
+        sa.Column("category", sa.Text(), nullable=False),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="dead_letters_pkey"),
+    )
+    op.create_table(
+        "holds",
+        sa.Column("scope", sa.Text(), nullable=False),
+        sa.Column("reason", sa.String(32), nullable=False),
+        sa.Column("reply", sa.Text()),
+        sa.Column("since", sa.BigInteger(), nullable=False),
+        sa.Column("probe_at", sa.BigInteger(), nullable=False),
+        sa.Column("probes", sa.Integer(), server_default="0", nullable=False),
+        sa.PrimaryKeyConstraint("scope", name="holds_pkey"),
+    )
+    op.create_table(
+        "identity",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("secret", sa.LargeBinary(), nullable=False),
+        sa.CheckConstraint("id = 1", name="identity_has_one_row"),
+        sa.PrimaryKeyConstraint("id", name="identity_pkey"),
+    )
+    op.create_table(
+        "messages",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("scope", sa.Text(), nullable=False),
+        sa.Column("lane", sa.Text(), nullable=False),
+        sa.Column("body", sa.LargeBinary(), nullable=False),
+        sa.Column("visible_at", sa.BigInteger(), nullable=False),
+        sa.Column("published_at", sa.BigInteger(), nullable=False),
+        sa.Column("receives", sa.Integer(), server_default="0", nullable=False),
+        sa.Column("receipt", sa.Text()),
+        sa.PrimaryKeyConstraint("id", name="messages_pkey"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("messages_by_visibility", "messages", ["scope", "lane", "visible_at"])
+    op.create_table(
+        "runs",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("rehearsal", sa.Boolean(), nullable=False),
+        sa.Column("report", sa.Text(), nullable=False),
+        sa.Column("period", sa.Text(), nullable=False),
+        sa.Column("period_start", sa.BigInteger(), nullable=False),
+        sa.Column("period_end", sa.BigInteger(), nullable=False),
+        sa.Column("send_at", sa.BigInteger(), nullable=False),
+        sa.Column("phase", sa.String(32), nullable=False),
+        sa.Column("reason", sa.String(32)),
+        sa.Column("detail", sa.Text()),
+        sa.Column("immediate", sa.Boolean(), server_default=sa.false(), nullable=False),
+        sa.Column("total", sa.Integer(), server_default="0", nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("finished_at", sa.BigInteger()),
+        sa.PrimaryKeyConstraint("id", name="runs_pkey"),
+        sa.UniqueConstraint(
+            "tenant",
+            "rehearsal",
+            "report",
+            "period",
+            name="runs_tenant_rehearsal_report_period_key",
+        ),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("runs_by_phase", "runs", ["tenant", "rehearsal", "phase"])
+    op.create_table(
+        "batches",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("run_id", ID, nullable=False),
+        sa.Column("delivery_ids", sa.JSON(), nullable=False),
+        sa.Column("losses", sa.Integer(), server_default="0", nullable=False),
+        sa.Column("published_at", sa.BigInteger(), nullable=False),
+        sa.Column("republish_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="batches_run_id_fkey"),
+        sa.PrimaryKeyConstraint("name", name="batches_pkey"),
+    )
+    op.create_index("batches_by_run", "batches", ["run_id"])
+    op.create_table(
+        "deliveries",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("run_id", ID, nullable=False),
+        sa.Column("version_id", ID, nullable=False),
+        sa.Column(
+            "send_key", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False
+        ),
+        sa.Column("recipient", sa.Text(), nullable=False),
+        sa.Column("email", sa.Text(), nullable=False),
+        sa.Column("id_hash", sa.LargeBinary(), nullable=False),
+        sa.Column("address_hash", sa.LargeBinary(), nullable=False),
+        sa.Column("deliver_at", sa.BigInteger(), nullable=False),
+        sa.Column("state", sa.String(32), nullable=False),
+        sa.Column("reason", sa.String(32)),
+        sa.Column("detail", sa.Text()),
+        sa.Column("due_at", sa.BigInteger(), nullable=False),
+        sa.Column("claim", sa.BigInteger()),
+        sa.Column("lease_until", sa.BigInteger()),
+        sa.Column("attempts", sa.Integer(), server_default="0", nullable=False),
+        sa.Column("forgiven", sa.Integer(), server_default="0", nullable=False),
+        sa.Column("rescues", sa.Integer(), server_default="0", nullable=False),
+        sa.Column("strikes", sa.Integer(), server_default="0", nullable=False),
+        sa.Column("resent", sa.Boolean(), server_default=sa.false(), nullable=False),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="deliveries_run_id_fkey"),
+        sa.PrimaryKeyConstraint("id", name="deliveries_pkey"),
+        sa.UniqueConstraint("send_key", name="deliveries_send_key_key"),
+    )
+    op.create_index("deliveries_by_address", "deliveries", ["run_id", "address_hash"])
+    op.create_index("deliveries_by_id", "deliveries", ["run_id", "id_hash"])
+    op.create_index("deliveries_by_state", "deliveries", ["run_id", "state", "due_at", "id"])
+    op.create_table(
+        "versions",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("run_id", ID, nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("state", sa.String(32), nullable=False),
+        sa.Column("content", sa.LargeBinary()),
+        sa.Column("id_kind", sa.Text()),
+        sa.Column("dropped", sa.Integer(), server_default="0", nullable=False),
+        sa.Column("claim", sa.BigInteger()),
+        sa.Column("lease_until", sa.BigInteger()),
+        sa.Column("republish_at", sa.BigInteger()),
+        sa.Column("tries", sa.Integer(), server_default="0", nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("frozen_at", sa.BigInteger()),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="versions_run_id_fkey"),
+        sa.PrimaryKeyConstraint("id", name="versions_pkey"),
+        sa.UniqueConstraint("run_id", "number", name="versions_run_id_number_key"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("versions_by_state", "versions", ["state"])
+    op.create_table(
+        "attempts",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("delivery_id", ID, nullable=False),
+        sa.Column("version_id", ID, nullable=False),
+        sa.Column("claim", sa.BigInteger(), nullable=False),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.Column("verdict", sa.String(32), nullable=False),
+        sa.Column("reason", sa.String(32)),
+        sa.Column("reply", sa.Text()),
+        sa.Column("provider_id", sa.Text()),
+        sa.ForeignKeyConstraint(
+            ["delivery_id"], ["deliveries.id"], name="attempts_delivery_id_fkey"
+        ),
+        sa.PrimaryKeyConstraint("id", name="attempts_pkey"),
+        sa.UniqueConstraint(
+            "delivery_id", "claim", "verdict", name="attempts_delivery_id_claim_verdict_key"
+        ),
+    )
+    op.create_table(
+        "snapshots",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("version_id", ID, nullable=False),
+        sa.Column(
+            "send_key", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False
+        ),
+        sa.Column("recipient", sa.Text(), nullable=False),
+        sa.Column("email", sa.Text(), nullable=False),
+        sa.Column("id_hash", sa.LargeBinary(), nullable=False),
+        sa.Column("address_hash", sa.LargeBinary(), nullable=False),
+        sa.Column("deliver_at", sa.BigInteger(), nullable=False),
+        sa.Column("state", sa.String(32), nullable=False),
+        sa.Column("reason", sa.String(32)),
+        sa.Column("detail", sa.Text()),
+        sa.Column("data", sa.LargeBinary()),
+        sa.ForeignKeyConstraint(["version_id"], ["versions.id"], name="snapshots_version_id_fkey"),
+        sa.PrimaryKeyConstraint("id", name="snapshots_pkey"),
+        sa.UniqueConstraint("version_id", "send_key", name="snapshots_version_id_send_key_key"),
+    )
+    identity = sa.table("identity", sa.column("id"), sa.column("secret", sa.LargeBinary))
+    op.execute(identity.insert().values(id=1, secret=secrets.token_bytes(32)))

@@ -1,0 +1,47 @@
+"""Bringing a database up to this release's schema."""
+
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from mailcall.ledger.database import Database, Transaction
+from mailcall.model.errors import LedgerError
+
+HEAD = "0001"
+VERSION_TABLE = "mailcall_version"
+MIGRATIONS = Path(__file__).with_name("migrations")
+
+_MIGRATION_LOCK = int.from_bytes(b"mailcall")
+
+
+def migrate(database: Database) -> None:
+    """Apply what is missing, in one transaction. Any number of nodes may call this at once."""
+    with database.read() as tx:
+        if _revision(tx) == HEAD:
+            return
+    with database.write() as tx:
+        if tx.is_postgres:
+            tx.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+        revision = _revision(tx)
+        if revision is not None and revision > HEAD:
+            raise LedgerError(
+                f"The ledger at {database} was written by a newer Mailcall (schema {revision}; "
+                f"this one knows {HEAD}). Upgrade Mailcall on this machine."
+            )
+        _upgrade(tx)
+
+
+def _revision(tx: Transaction) -> str | None:
+    if not sa.inspect(tx.connection).has_table(VERSION_TABLE):
+        return None
+    return tx.execute(sa.text(f"SELECT version_num FROM {VERSION_TABLE}")).scalar()
+
+
+def _upgrade(tx: Transaction) -> None:
+    # Importing Alembic takes longer than most commands do.
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": tx.connection})
+    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    command.upgrade(config, HEAD)

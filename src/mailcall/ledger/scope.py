@@ -1,0 +1,37 @@
+"""The part of a ledger that one project sees."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import sqlalchemy as sa
+
+from mailcall.ledger.database import Database
+from mailcall.ledger.tables import identity, runs
+from mailcall.model.keys import Keys
+
+
+@dataclass(frozen=True)
+class Scope:
+    """One tenant's real runs, or its rehearsals. The two never meet."""
+
+    keys: Keys
+    rehearsal: bool
+
+    @classmethod
+    def open(cls, database: Database, tenant: str, *, rehearsal: bool) -> "Scope":
+        with database.read() as tx:
+            secret = tx.execute(sa.select(identity.c.secret)).scalar_one()
+        return cls(Keys(secret, tenant), rehearsal)
+
+    @property
+    def tenant(self) -> str:
+        return self.keys.tenant
+
+    @cached_property
+    def name(self) -> str:
+        """Opaque, because it travels in queue messages."""
+        return self.keys.digest("scope", "rehearsal" if self.rehearsal else "real", size=8).hex()
+
+    @property
+    def owns_run(self) -> sa.ColumnElement[bool]:
+        return sa.and_(runs.c.tenant == self.tenant, runs.c.rehearsal == self.rehearsal)

@@ -1,0 +1,232 @@
+"""The schema as the newest migration leaves it. Times are integer milliseconds since 1970, UTC."""
+
+from enum import StrEnum
+from typing import Any
+
+import sqlalchemy as sa
+
+from mailcall.model.outcome import Verdict
+from mailcall.model.states import DeliveryState, Reason
+
+
+class Phase(StrEnum):
+    """How far a run has come. Its state, as people see it, adds pauses and holds to this."""
+
+    BUILDING = "building"
+    OPEN = "open"
+    DONE = "done"
+    FAILED = "failed"
+
+
+class VersionState(StrEnum):
+    BUILDING = "building"
+    READY = "ready"
+
+
+metadata = sa.MetaData(
+    naming_convention={
+        "pk": "%(table_name)s_pkey",
+        "fk": "%(table_name)s_%(column_0_name)s_fkey",
+        "uq": "%(table_name)s_%(column_0_N_name)s_key",
+    }
+)
+
+# Only INTEGER makes a key SQLite's rowid.
+_Id = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+
+
+def _id() -> sa.Column[int]:
+    return sa.Column("id", _Id, primary_key=True)
+
+
+def _required(name: str, kind: Any, *more: Any) -> sa.Column[Any]:
+    return sa.Column(name, kind, *more, nullable=False)
+
+
+def _counter(name: str) -> sa.Column[int]:
+    return sa.Column(name, sa.Integer, nullable=False, server_default="0")
+
+
+def _flag(name: str) -> sa.Column[bool]:
+    return sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false())
+
+
+def _word(kind: type[StrEnum]) -> sa.Enum:
+    return sa.Enum(
+        kind, native_enum=False, length=32, values_callable=lambda words: [w.value for w in words]
+    )
+
+
+def _person() -> list[sa.Column[Any]]:
+    """Who a row is about, and how it stands. Publishing copies these to the delivery."""
+    return [
+        _required("send_key", sa.Text().with_variant(sa.Text(collation="C"), "postgresql")),
+        _required("recipient", sa.Text),
+        _required("email", sa.Text),
+        _required("id_hash", sa.LargeBinary),
+        _required("address_hash", sa.LargeBinary),
+        _required("deliver_at", sa.BigInteger),
+        _required("state", _word(DeliveryState)),
+        sa.Column("reason", _word(Reason)),
+        sa.Column("detail", sa.Text),
+    ]
+
+
+identity = sa.Table(
+    "identity",
+    metadata,
+    _id(),
+    _required("secret", sa.LargeBinary),
+    sa.CheckConstraint("id = 1", name="identity_has_one_row"),
+)
+
+runs = sa.Table(
+    "runs",
+    metadata,
+    _id(),
+    _required("tenant", sa.Text),
+    _required("rehearsal", sa.Boolean),
+    _required("report", sa.Text),
+    _required("period", sa.Text),
+    _required("period_start", sa.BigInteger),
+    _required("period_end", sa.BigInteger),
+    _required("send_at", sa.BigInteger),
+    _required("phase", _word(Phase)),
+    sa.Column("reason", _word(Reason)),
+    sa.Column("detail", sa.Text),
+    _flag("immediate"),
+    _counter("total"),
+    _required("created_at", sa.BigInteger),
+    sa.Column("finished_at", sa.BigInteger),
+    sa.UniqueConstraint("tenant", "rehearsal", "report", "period"),
+    # Workers find the few live runs without reading the finished ones.
+    sa.Index("runs_by_phase", "tenant", "rehearsal", "phase"),
+    sqlite_autoincrement=True,
+)
+
+versions = sa.Table(
+    "versions",
+    metadata,
+    _id(),
+    _required("run_id", _Id, sa.ForeignKey(runs.c.id)),
+    _required("number", sa.Integer),
+    _required("state", _word(VersionState)),
+    sa.Column("content", sa.LargeBinary),
+    sa.Column("id_kind", sa.Text),
+    _counter("dropped"),
+    sa.Column("claim", sa.BigInteger),
+    sa.Column("lease_until", sa.BigInteger),
+    sa.Column("republish_at", sa.BigInteger),
+    _counter("tries"),
+    _required("created_at", sa.BigInteger),
+    sa.Column("frozen_at", sa.BigInteger),
+    sa.UniqueConstraint("run_id", "number"),
+    # Every pass of the dispatcher looks for builds that nobody is working on.
+    sa.Index("versions_by_state", "state"),
+    # Workers cache content by this id, so it must never be used again.
+    sqlite_autoincrement=True,
+)
+
+snapshots = sa.Table(
+    "snapshots",
+    metadata,
+    _id(),
+    _required("version_id", _Id, sa.ForeignKey(versions.c.id)),
+    *_person(),
+    sa.Column("data", sa.LargeBinary),
+    sa.UniqueConstraint("version_id", "send_key"),
+)
+
+deliveries = sa.Table(
+    "deliveries",
+    metadata,
+    _id(),
+    _required("run_id", _Id, sa.ForeignKey(runs.c.id)),
+    _required("version_id", _Id),
+    *_person(),
+    # When a pending delivery may next be tried, or since when one has been unknown.
+    _required("due_at", sa.BigInteger),
+    sa.Column("claim", sa.BigInteger),
+    sa.Column("lease_until", sa.BigInteger),
+    _counter("attempts"),
+    # What `attempts` stood at when an operator last granted a fresh allowance.
+    _counter("forgiven"),
+    _counter("rescues"),
+    _counter("strikes"),
+    _flag("resent"),
+    # The promise: one delivery for each tenant, report, period and recipient.
+    sa.UniqueConstraint("send_key"),
+    # Serves dispatch, rescue and counting. The run comes first, so history costs them nothing.
+    sa.Index("deliveries_by_state", "run_id", "state", "due_at", "id"),
+    # Finding a person takes one probe a run, and a build writes only its own corner.
+    sa.Index("deliveries_by_id", "run_id", "id_hash"),
+    sa.Index("deliveries_by_address", "run_id", "address_hash"),
+)
+
+attempts = sa.Table(
+    "attempts",
+    metadata,
+    _id(),
+    _required("delivery_id", _Id, sa.ForeignKey(deliveries.c.id)),
+    _required("version_id", _Id),
+    _required("claim", sa.BigInteger),
+    _required("at", sa.BigInteger),
+    _required("verdict", _word(Verdict)),
+    sa.Column("reason", _word(Reason)),
+    sa.Column("reply", sa.Text),
+    sa.Column("provider_id", sa.Text),
+    # Makes it harmless to repeat a write whose commit was not confirmed.
+    sa.UniqueConstraint("delivery_id", "claim", "verdict"),
+)
+
+# The dispatcher's window: batches that were published and that no worker has taken up yet.
+batches = sa.Table(
+    "batches",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    _required("run_id", _Id, sa.ForeignKey(runs.c.id)),
+    _required("delivery_ids", sa.JSON),
+    _counter("losses"),
+    _required("published_at", sa.BigInteger),
+    _required("republish_at", sa.BigInteger),
+    sa.Index("batches_by_run", "run_id"),
+)
+
+# A row here means that the scope's mailer is held.
+holds = sa.Table(
+    "holds",
+    metadata,
+    sa.Column("scope", sa.Text, primary_key=True),
+    _required("reason", _word(Reason)),
+    sa.Column("reply", sa.Text),
+    _required("since", sa.BigInteger),
+    _required("probe_at", sa.BigInteger),
+    _counter("probes"),
+)
+
+messages = sa.Table(
+    "messages",
+    metadata,
+    _id(),
+    _required("scope", sa.Text),
+    _required("lane", sa.Text),
+    _required("body", sa.LargeBinary),
+    _required("visible_at", sa.BigInteger),
+    _required("published_at", sa.BigInteger),
+    _counter("receives"),
+    sa.Column("receipt", sa.Text),
+    sa.Index("messages_by_visibility", "scope", "lane", "visible_at"),
+    sqlite_autoincrement=True,
+)
+
+dead_letters = sa.Table(
+    "dead_letters",
+    metadata,
+    _id(),
+    _required("scope", sa.Text),
+    _required("lane", sa.Text),
+    sa.Column("run_id", sa.BigInteger),
+    sa.Column("batch", sa.Text),
+    _required("category", sa.Text),
+    _required("at", sa.BigInteger),
+)

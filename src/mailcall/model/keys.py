@@ -1,0 +1,39 @@
+"""Keyed hashes that stand for a delivery or a person without naming them."""
+
+from dataclasses import dataclass, field
+from hashlib import blake2b
+
+
+@dataclass(frozen=True, slots=True)
+class Keys:
+    """Every value made here is stored, so none of these recipes may ever change."""
+
+    secret: bytes = field(repr=False)
+    tenant: str
+
+    def digest(self, purpose: str, *parts: str, size: int = 16) -> bytes:
+        # Only the last part is ever free text, so joining them is unambiguous.
+        text = "/".join((purpose, self.tenant, *parts))
+        return blake2b(text.encode(), key=self.secret, digest_size=size).digest()
+
+    def run_prefix(self, run_name: str) -> str:
+        return self.digest("run", run_name, size=4).hex()
+
+    def send_key(self, run_name: str, recipient: str) -> str:
+        """Hash `tenant/report/period/recipient` to 32 hex digits.
+
+        The keys of one run share a prefix, so that they are neighbours in the unique index and a
+        build touches the same few pages however long the history is.
+        """
+        return self.run_prefix(run_name) + self.digest("send", run_name, recipient, size=12).hex()
+
+    def row_key(self, run_name: str, position: int) -> str:
+        """Key a skipped row that cannot stand for its id."""
+        row = self.digest("row", run_name, str(position), size=12)
+        return self.run_prefix(run_name) + row.hex()
+
+    def id_hash(self, recipient: str) -> bytes:
+        return self.digest("id", recipient)
+
+    def address_hash(self, email: str) -> bytes:
+        return self.digest("address", email.casefold())
