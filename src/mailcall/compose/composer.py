@@ -1,0 +1,110 @@
+"""One recipient's mail, from a version's content and their snapshot."""
+
+from datetime import datetime, timedelta
+from email.utils import format_datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from mailcall.compose.content import Content
+from mailcall.compose.filling import fill
+from mailcall.compose.headers import address_header, one_line, text_header
+from mailcall.compose.mime import multipart_entity, text_entity
+from mailcall.compose.plaintext import html_to_text
+from mailcall.compose.sandbox import Sandbox
+from mailcall.model.address import Address
+from mailcall.model.errors import TemplateError
+from mailcall.model.mail import Mail
+from mailcall.model.rows import Snapshot
+
+MAX_HEADER_CHARACTERS = 4000
+MAX_NAME_CHARACTERS = 200
+
+# RFC 3834, and its equivalent for Exchange: no out-of-office replies.
+_AUTOMATIC = {"Auto-Submitted": "auto-generated", "X-Auto-Response-Suppress": "OOF, AutoReply"}
+
+
+class Composer:
+    """Make one per version: all that does not depend on the recipient is done here, once."""
+
+    def __init__(self, content: Content) -> None:
+        self._content = content
+        self._common = {**content.shared, "period": _period(content), "report": content.report}
+        plain = Sandbox(content.templates, html=False)
+        escaped = Sandbox(content.templates, html=True)
+        self._builtins = dict(plain.globals)
+        for sandbox in (plain, escaped):
+            sandbox.globals.update(self._common)  # imported macros see only globals
+
+        self._subject = plain.get_template(content.subject)
+        self._text = plain.get_template(content.text) if content.text else None
+        self._html = escaped.get_template(content.html) if content.html else None
+        self._custom = {name: plain.get_template(path) for name, path in content.headers.items()}
+
+        replaced = {name.lower() for name in content.headers}
+        self._automatic = {
+            name: value for name, value in _AUTOMATIC.items() if name.lower() not in replaced
+        }
+        self._fixed_lines = "".join(
+            [
+                address_header("From", content.sender),
+                address_header("Reply-To", content.reply_to) if content.reply_to else "",
+                *(text_header(name, value) for name, value in self._automatic.items()),
+                "MIME-Version: 1.0\r\n",
+            ]
+        )
+
+    def compose(self, snapshot: Snapshot, *, key: str, date: datetime) -> Mail:
+        """The same arguments give the same bytes. Raise TemplateError if filling fails."""
+        names = {**self._builtins, **snapshot.columns, **snapshot.datasets, **self._common}
+        subject = one_line(fill(self._subject, names, MAX_HEADER_CHARACTERS))
+        html = fill(self._html, names) if self._html else None
+        text = fill(self._text, names) if self._text else html_to_text(html or "")
+        custom = {
+            name: value
+            for name, template in self._custom.items()
+            if (value := one_line(fill(template, names, MAX_HEADER_CHARACTERS)))
+        }
+        to = Address(snapshot.to.email, one_line(snapshot.to.name[:MAX_NAME_CHARACTERS]))
+        message_id = f"<{key}@{self._content.sender.domain}>"
+        try:
+            lines = [
+                self._fixed_lines,
+                address_header("To", to),
+                text_header("Subject", subject),
+                f"Date: {format_datetime(date)}\r\nMessage-ID: {message_id}\r\n",
+                *(text_header(name, value) for name, value in custom.items()),
+            ]
+            mime = "".join(lines).encode() + _body(text, html, key)
+        except UnicodeEncodeError as error:
+            raise TemplateError(
+                f"A template of the report {self._content.report!r} gives half of a surrogate "
+                "pair. Write the character itself, not its \\u escapes."
+            ) from error
+        return Mail(
+            key=key,
+            sender=self._content.sender,
+            to=to,
+            reply_to=self._content.reply_to,
+            subject=subject,
+            text=text,
+            html=html,
+            headers={"Message-ID": message_id, **self._automatic, **custom},
+            mime=mime,
+        )
+
+
+def _period(content: Content) -> dict[str, Any]:
+    period, zone = content.period, ZoneInfo(content.timezone)
+    return {
+        "key": period.key,
+        "start": period.start.astimezone(zone),
+        "end": period.end.astimezone(zone),
+        "last_day": (period.end - timedelta.resolution).astimezone(zone).date(),
+    }
+
+
+def _body(text: str, html: str | None, key: str) -> bytes:
+    plain = text_entity(b"plain", text)
+    if html is None:
+        return plain
+    return multipart_entity(b"alternative", [plain, text_entity(b"html", html)], label=key)

@@ -1,0 +1,88 @@
+"""Header lines (RFC 5322 and 2047) that no data can break out of."""
+
+import re
+from binascii import b2a_base64
+
+from mailcall.model.address import Address
+from mailcall.model.errors import ConfigError
+
+MAX_LINE = 998
+_FOLD_AT = 76  # the limit for a line with encoded words; others may have 78
+_WORD_FRAME = len("=?utf-8?b??=")
+
+_BREAKS = re.compile("[\x00-\x20\x7f-\x9f\u2028\u2029]+")
+_ENCODED_WORD_START = re.compile(r"=\?[^?]*\?[bBqQ]\?")
+_ATOMS = re.compile(r"[A-Za-z0-9 !#$%&'*+/=?^_`{|}~-]+")
+_CUSTOM_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,59}")
+_RESERVED = re.compile(
+    r"from|to|cc|bcc|reply-to|subject|date|message-id|mime-version"
+    r"|content-(type|transfer-encoding)",
+    re.IGNORECASE,
+)
+
+
+def check_custom_name(name: str) -> None:
+    if not _CUSTOM_NAME.fullmatch(name):
+        raise ConfigError(
+            f"mailcall.toml: {name!r} is not a header name. Use up to 60 letters, digits or dashes."
+        )
+    if _RESERVED.fullmatch(name):
+        raise ConfigError(
+            f"mailcall.toml: the header {name!r} is Mailcall's to set. Remove it from `headers`."
+        )
+
+
+def one_line(text: str) -> str:
+    """Turn each run of spaces, line breaks and control characters into one space."""
+    return _BREAKS.sub(" ", text).strip()
+
+
+def text_header(name: str, value: str) -> str:
+    """`value` has been through `one_line`. A long word, such as a URL, is never split."""
+    words = value.split(" ")
+    return _folded(name, words if _are_literal(name, words) else _encoded_words(name, value))
+
+
+def address_header(name: str, address: Address) -> str:
+    """A local part that is not ASCII stays as it is (RFC 6532): it has no encoded form."""
+    person = one_line(address.name)
+    if not person:
+        return f"{name}: {address.email}\r\n"
+    phrase = person
+    if not _ATOMS.fullmatch(person):
+        phrase = '"' + person.replace("\\", "\\\\").replace('"', '\\"') + '"'
+    literal = "=?" not in person and _are_literal(name, [phrase])
+    words = [phrase] if literal else _encoded_words(name, person)
+    return _folded(name, [*words, f"<{address.email}>"])
+
+
+def _are_literal(name: str, words: list[str]) -> bool:
+    value = " ".join(words)
+    return (
+        value.isascii()
+        and not _ENCODED_WORD_START.search(value)
+        and len(name) + len(": ") + max(map(len, words)) <= MAX_LINE
+    )
+
+
+def _encoded_words(name: str, value: str) -> list[str]:
+    room = _FOLD_AT - len(name) - len(": ") - _WORD_FRAME
+    size = max(room // 4 * 3, 6)
+    data, words, start = value.encode(), [], 0
+    while start < len(data):
+        end = start + size
+        while end < len(data) and data[end] & 0xC0 == 0x80:  # a word holds whole characters
+            end -= 1
+        words.append(f"=?utf-8?b?{b2a_base64(data[start:end], newline=False).decode()}?=")
+        start = end
+    return words
+
+
+def _folded(name: str, words: list[str]) -> str:
+    lines = [f"{name}: {words[0]}"]
+    for word in words[1:]:
+        if len(lines[-1]) + len(word) < _FOLD_AT:
+            lines[-1] += f" {word}"
+        else:
+            lines.append(f" {word}")
+    return "\r\n".join(lines) + "\r\n"
