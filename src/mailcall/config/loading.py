@@ -1,0 +1,102 @@
+"""From `mailcall.toml` and the environment to `Settings`."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from mailcall.config.problems import KeyPath, Problem, config_error, problems_of
+from mailcall.config.settings import Settings
+from mailcall.model.errors import ConfigError
+
+FILE_NAME = "mailcall.toml"
+
+_MAX_BYTES = 1024 * 1024
+_MAX_DEPTH = 16
+# "${{ total }}" and "${% if" are a dollar sign before Jinja, and stay as they are.
+_REFERENCE = re.compile(r"\$\$\{|\$\{(?![{%#])(?:(?P<name>[A-Za-z_]\w*)\})?", re.ASCII)
+
+
+def load_settings(path: Path) -> Settings:
+    """Read a project's folder, or its TOML file; raise ConfigError with what needs mending."""
+    file, text = _read(path)
+    document = _parse(file, text)
+    problems = list(_expand_in_place(document, ()))
+    if "root" in document:
+        problems.append(Problem(("root",), "Unknown key. Paths are relative to this file."))
+    if not problems:
+        try:
+            return Settings.model_validate(
+                {**document, "root": file.parent.resolve()}, by_alias=True, by_name=False
+            )
+        except ValidationError as error:
+            problems = problems_of(error)
+    raise config_error(file, text, problems)
+
+
+def _read(path: Path) -> tuple[Path, str]:
+    file = path
+    try:
+        file = path / FILE_NAME if path.is_dir() else path
+        if file.stat().st_size > _MAX_BYTES:
+            raise ConfigError(f"{file} is over 1 MiB. Move long queries to .sql files.")
+        return file, file.read_text(encoding="utf-8-sig")
+    except FileNotFoundError:
+        raise ConfigError(
+            f"{file.absolute()} does not exist. Name the folder that holds {FILE_NAME} with -C, "
+            "or start a project with: mailcall init DIR"
+        ) from None
+    except OSError as error:
+        raise ConfigError(
+            f"{file} cannot be read: {error.strerror}. Check the path and its permissions."
+        ) from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ConfigError(f"{file}, line {line}: This is not UTF-8. Save it as UTF-8.") from None
+
+
+def _parse(file: Path, text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise ConfigError(f"{file} is nested too deeply. Remove the extra brackets.") from None
+    except ValueError as error:
+        place = re.search(r"at line (\d+)", str(error))
+        line = place[1] if place else len(text.splitlines())
+        raise ConfigError(
+            f"{file}, line {line}: This is not valid TOML: {error}. Write each key once, as "
+            "key = \"text\" with straight quotes; text with a backslash goes in 'single quotes'."
+        ) from None
+
+
+def _expand_in_place(node: dict[str, Any] | list[Any], path: KeyPath) -> Iterator[Problem]:
+    """Expand after parsing, so that no variable can change the structure of the file."""
+    if len(path) > _MAX_DEPTH:
+        yield Problem(path, "This is nested too deeply. Remove the extra levels.")
+        return
+    entries: list[tuple[Any, Any]] = list(
+        node.items() if isinstance(node, dict) else enumerate(node)
+    )
+    for key, value in entries:
+        if isinstance(value, dict | list):
+            yield from _expand_in_place(value, (*path, str(key)))
+        elif isinstance(value, str):
+            try:
+                node[key] = _REFERENCE.sub(_substitute, value)
+            except ValueError as error:
+                yield Problem((*path, str(key)), str(error))
+
+
+def _substitute(reference: re.Match[str]) -> str:
+    name = reference["name"]
+    if reference[0] == "$${":
+        return "${"
+    if name is None:
+        raise ValueError("Write ${NAME} to read the environment, or $${ for a literal ${.")
+    if name not in os.environ:
+        raise ValueError(f"The environment variable {name} is not set. Set it and try again.")
+    return os.environ[name]

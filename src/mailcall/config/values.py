@@ -1,0 +1,222 @@
+"""Single values of `mailcall.toml`, read as people type them.
+
+No message quotes the value: it may have come from the environment, and be a secret.
+"""
+
+import keyword
+import re
+from datetime import UTC, datetime, time, timedelta
+from functools import cache
+from typing import Annotated
+from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo, available_timezones
+
+from cronsim import CronSim, CronSimError
+from pydantic import AfterValidator, BeforeValidator, SecretStr
+
+from mailcall.model.address import Address, parse_address
+from mailcall.model.errors import did_you_mean
+
+WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+
+_MAX_DURATION = timedelta(days=3650)
+_SECONDS_IN = {
+    spelling: seconds
+    for seconds, spellings in {
+        0.001: "ms millisecond milliseconds",
+        1: "s sec secs second seconds",
+        60: "m min mins minute minutes",
+        3600: "h hr hrs hour hours",
+        86400: "d day days",
+        604800: "w week weeks",
+    }.items()
+    for spelling in spellings.split()
+}
+_AMOUNT = r"(\d{1,12}(?:\.\d{1,6})?)\s*([a-z]+)\s*"
+_TIME_OF_DAY = re.compile(r"(\d{1,2})(?:[:.](\d\d)(?::(\d\d))?)?\s*(am|pm)?")
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+_HEADER_NAME = re.compile(r"[!-9;-~]{1,76}")  # RFC 5322, section 3.6.8
+_TEMPLATE_NAMES = ("period", "report", "unsubscribe_url")
+_JINJA_WORDS = ("true", "false", "none", "self", "loop")
+_OWN_HEADERS = (
+    "auto-submitted",
+    "bcc",
+    "cc",
+    "date",
+    "from",
+    "message-id",
+    "mime-version",
+    "reply-to",
+    "return-path",
+    "subject",
+    "to",
+)
+
+
+def parse_duration(value: object) -> timedelta:
+    """Read `"30s"`, `"1h30m"` or `"2 days"`; raise ValueError with the remedy."""
+    if isinstance(value, timedelta):
+        seconds = value.total_seconds()
+    else:
+        text = str(value).strip().lower()
+        amounts = re.findall(_AMOUNT, text) if re.fullmatch(f"(?:{_AMOUNT})+", text) else []
+        if not amounts or any(unit not in _SECONDS_IN for _, unit in amounts):
+            raise ValueError('Write a number and a unit: "100ms", "30s", "15m", "6h" or "90d".')
+        seconds = sum(float(number) * _SECONDS_IN[unit] for number, unit in amounts)
+    if not 0 <= seconds <= _MAX_DURATION.total_seconds():
+        raise ValueError(f'Use a duration from "0s" to "{_MAX_DURATION.days}d".')
+    return timedelta(seconds=seconds)
+
+
+def parse_zone(value: object) -> ZoneInfo:
+    """Read an IANA zone name in any letter case; raise ValueError with a suggestion."""
+    if isinstance(value, ZoneInfo):
+        return value
+    zones = _zone_names()
+    typed = str(value).strip().lower().replace(" ", "_")
+    if typed in zones:
+        return ZoneInfo(zones[typed])
+    by_city = [name for lower, name in zones.items() if lower.endswith(f"/{typed}")]
+    hint = f" Did you mean {by_city[0]!r}?" if by_city else did_you_mean(typed, zones.values())
+    raise ValueError(f'There is no such time zone. Use a name like "Europe/Berlin".{hint}')
+
+
+@cache
+def _zone_names() -> dict[str, str]:
+    # "localtime" is another zone on each machine, so workers could disagree about a period.
+    return {name.lower(): name for name in sorted(available_timezones() - {"localtime"})}
+
+
+def parse_weekday(value: object) -> str:
+    typed = str(value).strip().lower().removesuffix("s")
+    for weekday in WEEKDAYS:
+        if len(typed) >= 2 and weekday.startswith(typed):
+            return weekday
+    raise ValueError(f'Name a weekday, such as "monday".{did_you_mean(typed, WEEKDAYS)}')
+
+
+def parse_day_of_month(value: object) -> int | str:
+    typed = str(value).strip().lower()
+    if typed == "last":
+        return typed
+    if (day := re.fullmatch(r"(\d{1,2})(?:st|nd|rd|th)?", typed)) and 1 <= int(day[1]) <= 31:
+        return int(day[1])
+    raise ValueError('Use a day of the month from 1 to 31, or "last".')
+
+
+def fold_word(value: object) -> object:
+    """Bring a typed choice such as `"Assume-Sent"` to the spelling of its `Literal`."""
+    return re.sub(r"[ -]", "_", value.strip().lower()) if isinstance(value, str) else value
+
+
+def _time_of_day(value: object) -> time:
+    if typed := _TIME_OF_DAY.fullmatch(str(value).strip().lower()):
+        hour, minute, second = (int(part or 0) for part in typed.groups()[:3])
+        half = typed[4]
+        if (1 <= hour <= 12 if half else hour < 24) and minute < 60 and second < 60:
+            return time(hour % 12 + 12 * (half == "pm") if half else hour, minute, second)
+    raise ValueError('Use a time from "00:00" to "23:59". The zone goes in `timezone`.')
+
+
+def _cron(expression: str) -> str:
+    fields = expression.split()
+    remedy = 'Write five fields (minute, hour, day, month, weekday), such as "0 9 * * 1-5".'
+    if len(fields) != 5:
+        raise ValueError(remedy)
+    try:
+        next(CronSim(expression, datetime(2000, 1, 1, tzinfo=UTC)))
+    except CronSimError as error:
+        raise ValueError(f"{error}. {remedy}") from None
+    except StopIteration:
+        raise ValueError("This never fires. Choose a day that its months have.") from None
+    return " ".join(fields)
+
+
+def _address(value: object) -> Address:
+    remedy = 'Write one address, such as "Arena <digest@example.com>".'
+    if isinstance(value, Address):
+        return value
+    if not isinstance(value, str):
+        raise ValueError(remedy)
+    try:
+        return parse_address(value)
+    except ValueError as error:
+        raise ValueError(f"{error} {remedy}") from None
+
+
+def _name(name: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise ValueError(
+            "Use up to 64 of the characters A-Z, a-z, 0-9, '_', '-' and '.', "
+            "starting with a letter or digit."
+        )
+    return name
+
+
+def _dataset_name(name: str) -> str:
+    if not name.isidentifier():
+        raise ValueError("A template must be able to say this name. Use one like top_scores.")
+    if name in _TEMPLATE_NAMES or name in _JINJA_WORDS or keyword.iskeyword(name):
+        raise ValueError("This name already has a meaning in templates. Choose another.")
+    return name
+
+
+def _header_name(name: str) -> str:
+    if not _HEADER_NAME.fullmatch(name):
+        raise ValueError("Use up to 76 ASCII characters, with no space or colon, like X-Campaign.")
+    if name.lower() in _OWN_HEADERS or name.lower().startswith(("content-", "resent-")):
+        raise ValueError(
+            "Mailcall controls this header. Remove it; "
+            "`from`, `reply_to` and `subject` are keys of the report."
+        )
+    return name
+
+
+def _web_url(url: str) -> str:
+    remedy = 'Write a web address with no query, such as "https://mail.example.com".'
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        raise ValueError(remedy) from None
+    if parts.scheme not in ("http", "https") or not parts.hostname or re.search(r"[\s?#]", url):
+        raise ValueError(remedy)
+    return url.rstrip("/")
+
+
+def _text(text: str) -> str:
+    if not text.strip():
+        raise ValueError("This is empty. Give it a value.")
+    if "\0" in text:
+        raise ValueError("This holds a NUL character. Remove it.")
+    return text.strip()
+
+
+def _secret_url(url: SecretStr) -> SecretStr:
+    return SecretStr(_text(url.get_secret_value()))
+
+
+def _positive(duration: timedelta) -> timedelta:
+    if not duration:
+        raise ValueError('Use a duration above zero, such as "30s".')
+    return duration
+
+
+def _not_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("Write a whole number.")
+    return value
+
+
+Count = Annotated[int, BeforeValidator(_not_boolean)]
+Cron = Annotated[str, AfterValidator(_cron)]
+DatasetName = Annotated[str, AfterValidator(_dataset_name)]
+Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
+HeaderName = Annotated[str, AfterValidator(_header_name)]
+Mailbox = Annotated[Address, BeforeValidator(_address)]
+Name = Annotated[str, AfterValidator(_name)]
+PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
+SecretUrl = Annotated[SecretStr, AfterValidator(_secret_url)]
+Text = Annotated[str, AfterValidator(_text)]
+TimeOfDay = Annotated[time, BeforeValidator(_time_of_day)]
+WebUrl = Annotated[Text, AfterValidator(_web_url)]
+Zone = Annotated[ZoneInfo, BeforeValidator(parse_zone)]

@@ -1,0 +1,141 @@
+"""Periods of `every`: days, weeks and months, numbered so that neighbours differ by one."""
+
+import re
+from abc import ABC, abstractmethod
+from calendar import monthrange
+from collections.abc import Iterator
+from datetime import date, datetime, time
+from itertools import count
+
+from mailcall.config.settings import ReportSettings
+from mailcall.config.values import WEEKDAYS
+from mailcall.model.errors import UsageError
+from mailcall.model.period import Period
+from mailcall.schedule.wall_clock import check_year, first_instant, wall_time
+
+
+class CalendarPeriods(ABC):
+    key_pattern: re.Pattern[str]
+    key_example: str
+
+    def __init__(self, report: ReportSettings) -> None:
+        self._on = report.on
+        self._at = report.at
+        self._zone = report.timezone
+
+    def named(self, parts: list[int]) -> Period:
+        period = self._period(self._number(self._day_named(parts)))
+        if period.start == period.end:
+            raise UsageError(f"{self._zone} skipped {period.key}. Use the day before or after.")
+        return period
+
+    def latest(self, now: datetime) -> Period:
+        backwards = self._periods(self._number_at(now), step=-1)
+        return next(period for period in backwards if period.send_at <= now)
+
+    def following(self, instant: datetime) -> Iterator[Period]:
+        for period in self._periods(self._number_at(self.latest(instant).start) + 1, step=1):
+            check_year(period.start.year)
+            yield period
+
+    def previous(self, period: Period) -> Period:
+        return next(self._periods(self._number_at(period.start) - 1, step=-1))
+
+    def _periods(self, first: int, *, step: int) -> Iterator[Period]:
+        # A zone that moves across the date line skips a day, and that day has no period.
+        periods = map(self._period, count(first, step))
+        return (period for period in periods if period.start < period.end)
+
+    def _period(self, number: int) -> Period:
+        first_day, day_after = self._first_day(number), self._first_day(number + 1)
+        return Period(
+            key=self._key(first_day),
+            start=self._instant(first_day, time.min),
+            end=self._instant(day_after, time.min),
+            send_at=self._instant(self._send_day(day_after), self._at),
+        )
+
+    def _instant(self, day: date, at: time) -> datetime:
+        return first_instant(datetime.combine(day, at), self._zone)
+
+    def _number_at(self, instant: datetime) -> int:
+        return self._number(wall_time(instant, self._zone).date())
+
+    def _send_day(self, day_after: date) -> date:
+        return day_after
+
+    @abstractmethod
+    def _number(self, day: date) -> int:
+        """The number of the period that holds the day."""
+
+    @abstractmethod
+    def _first_day(self, number: int) -> date: ...
+
+    @abstractmethod
+    def _key(self, first_day: date) -> str: ...
+
+    @abstractmethod
+    def _day_named(self, parts: list[int]) -> date:
+        """A day of the period whose key has these numbers; ValueError if there is none."""
+
+
+class Days(CalendarPeriods):
+    key_pattern = re.compile(r"(\d{4,9})[-/.](\d\d?)[-/.](\d\d?)")
+    key_example = "2026-12-24"
+
+    def _number(self, day: date) -> int:
+        return day.toordinal()
+
+    def _first_day(self, number: int) -> date:
+        return date.fromordinal(number)
+
+    def _key(self, first_day: date) -> str:
+        return first_day.isoformat()
+
+    def _day_named(self, parts: list[int]) -> date:
+        return date(*parts)
+
+
+class Weeks(CalendarPeriods):
+    key_pattern = re.compile(r"(\d{4,9})[- ]?W(\d\d?)")
+    key_example = "2026-W33"
+
+    @property
+    def _iso_weekday(self) -> int:
+        return WEEKDAYS.index(str(self._on)) + 1
+
+    def _number(self, day: date) -> int:
+        # Ordinal 1 is a Monday, which is also weekday 1.
+        return (day.toordinal() - self._iso_weekday) // 7
+
+    def _first_day(self, number: int) -> date:
+        return date.fromordinal(number * 7 + self._iso_weekday)
+
+    def _key(self, first_day: date) -> str:
+        return f"{first_day:%G-W%V}"
+
+    def _day_named(self, parts: list[int]) -> date:
+        year, week = parts
+        return date.fromisocalendar(year, week, self._iso_weekday)
+
+
+class Months(CalendarPeriods):
+    key_pattern = re.compile(r"(\d{4,9})[-/.](\d\d?)")
+    key_example = "2026-11"
+
+    def _number(self, day: date) -> int:
+        return day.year * 12 + day.month - 1
+
+    def _first_day(self, number: int) -> date:
+        return date(number // 12, number % 12 + 1, 1)
+
+    def _key(self, first_day: date) -> str:
+        return f"{first_day:%Y-%m}"
+
+    def _day_named(self, parts: list[int]) -> date:
+        year, month = parts
+        return date(year, month, 1)
+
+    def _send_day(self, day_after: date) -> date:
+        last = monthrange(day_after.year, day_after.month)[1]
+        return day_after.replace(day=min(self._on, last) if isinstance(self._on, int) else last)

@@ -1,0 +1,68 @@
+"""Periods of `cron`: each runs from the previous tick to its own, and is sent at once."""
+
+import re
+from collections.abc import Iterator
+from datetime import date, datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim
+
+from mailcall.model.errors import UsageError
+from mailcall.model.period import Period
+from mailcall.schedule.wall_clock import check_year, first_instant, wall_time
+
+_MOMENT = timedelta(microseconds=1)
+
+
+class CronPeriods:
+    """CronSim sees only naive times: given a zone, it skips or repeats some expressions' ticks."""
+
+    key_pattern = re.compile(r"(\d{4,9})[-/.](\d\d?)[-/.](\d\d?)[T ](\d\d?):(\d\d?)(?::00)?")
+    key_example = "2026-12-24T09:00"
+
+    def __init__(self, expression: str, zone: ZoneInfo) -> None:
+        self._expression = expression
+        self._zone = zone
+
+    def named(self, parts: list[int]) -> Period:
+        year, month, day, hour, minute = parts
+        wall = datetime.combine(date(year, month, day), time(hour, minute))
+        instant = first_instant(wall, self._zone)
+        before = self.latest(instant)
+        if before.end == instant:
+            return before
+        after = next(self.following(instant))
+        nearest = min(before, after, key=lambda period: abs(period.end - instant))
+        raise UsageError(
+            f"The schedule {self._expression!r} does not fire at {wall:%Y-%m-%dT%H:%M}. "
+            f"The nearest period is {nearest.key}."
+        )
+
+    def latest(self, now: datetime) -> Period:
+        end = self._last_tick(now)
+        return self._period(self._last_tick(end - _MOMENT), end)
+
+    def following(self, instant: datetime) -> Iterator[Period]:
+        start = self._last_tick(instant)
+        while True:
+            end = first_instant(self._next_match(start), self._zone)
+            check_year(end.year)
+            yield self._period(start, end)
+            start = end
+
+    def previous(self, period: Period) -> Period:
+        return self.latest(period.start)
+
+    def _period(self, start: datetime, end: datetime) -> Period:
+        return Period(f"{wall_time(end, self._zone):%Y-%m-%dT%H:%M}", start, end, send_at=end)
+
+    def _next_match(self, instant: datetime) -> datetime:
+        """The first matching wall time that fires after the instant."""
+        matches = CronSim(self._expression, wall_time(instant, self._zone))
+        return next(wall for wall in matches if first_instant(wall, self._zone) > instant)
+
+    def _last_tick(self, instant: datetime) -> datetime:
+        # Step back from the next match, not from the clock: in a repeated hour,
+        # times later than the one on the clock have fired already.
+        wall = next(CronSim(self._expression, self._next_match(instant), reverse=True))
+        return first_instant(wall, self._zone)

@@ -1,0 +1,57 @@
+"""One report's periods, whichever way its settings describe them."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from mailcall.config.settings import ReportSettings
+from mailcall.model.errors import UsageError
+from mailcall.model.period import Period
+from mailcall.schedule.calendar_periods import CalendarPeriods, Days, Months, Weeks
+from mailcall.schedule.cron_periods import CronPeriods
+from mailcall.schedule.wall_clock import check_year
+
+_UNITS: dict[str, type[CalendarPeriods]] = {"day": Days, "week": Weeks, "month": Months}
+
+
+class Schedule:
+    """Periods tile time: each starts where the last ended, and has a key of its own."""
+
+    def __init__(self, report: ReportSettings) -> None:
+        self._periods = (
+            _UNITS[report.every](report)
+            if report.every
+            else CronPeriods(str(report.cron), report.timezone)
+        )
+
+    def period(self, key: str) -> Period:
+        """The period with this key, typed in any letter case, with or without leading zeros."""
+        if typed := self._periods.key_pattern.fullmatch(key.strip().upper()):
+            parts = [int(part) for part in typed.groups()]
+            check_year(parts[0])
+            with suppress(ValueError):  # The calendar has no such month, week or day.
+                return self._periods.named(parts)
+        raise UsageError(
+            f"{key[:40]!r} is not a period of this report. "
+            f"Write one like {self._periods.key_example}."
+        )
+
+    def latest(self, now: datetime) -> Period:
+        """The latest period whose send time is `now` or earlier."""
+        return self._periods.latest(_in_utc(now))
+
+    def following(self, instant: datetime) -> Iterator[Period]:
+        """The periods that are sent after the instant, in order."""
+        return self._periods.following(_in_utc(instant))
+
+    def previous(self, period: Period) -> Period:
+        """The period that ends where this one starts."""
+        check_year(period.start.year)
+        return self._periods.previous(period)
+
+
+def _in_utc(instant: datetime) -> datetime:
+    check_year(instant.year)
+    if instant.utcoffset() is None:
+        raise UsageError("The instant has no time zone. Write one like 2026-10-26T07:00:00Z.")
+    return instant.astimezone(UTC)

@@ -1,0 +1,35 @@
+"""Between what a zone's clocks show (naive datetimes) and instants (UTC)."""
+
+from bisect import bisect_left
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from mailcall.model.errors import UsageError
+
+_YEARS = range(1900, 3000)
+
+
+def wall_time(instant: datetime, zone: ZoneInfo) -> datetime:
+    return instant.astimezone(zone).replace(tzinfo=None, fold=0)
+
+
+def first_instant(wall: datetime, zone: ZoneInfo) -> datetime:
+    """The first instant at which the zone's clocks show `wall` or later.
+
+    That is the first occurrence of a repeated time, and the end of the gap for a skipped one.
+    A later `wall` never gives an earlier instant, which is why periods tile.
+    """
+    by_old_offset = wall.replace(tzinfo=zone, fold=0).astimezone(UTC)
+    by_new_offset = wall.replace(tzinfo=zone, fold=1).astimezone(UTC)
+    if by_old_offset <= by_new_offset:
+        return by_old_offset
+    gap = range(int((by_old_offset - by_new_offset).total_seconds()))
+    seconds = bisect_left(
+        gap, wall, key=lambda second: wall_time(by_new_offset + timedelta(seconds=second), zone)
+    )
+    return by_new_offset + timedelta(seconds=seconds)
+
+
+def check_year(year: int) -> None:
+    if year not in _YEARS:
+        raise UsageError(f"The year {year} is out of range. Use {_YEARS[0]} to {_YEARS[-1]}.")
