@@ -1,0 +1,97 @@
+"""A mailer for rehearsals: each mail becomes `<key>.eml` in a folder."""
+
+import asyncio
+import errno
+import os
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import unquote
+
+from mailcall.config.settings import MailerSettings
+from mailcall.mailers.port import Intent
+from mailcall.model.errors import ConfigError, MailerError
+from mailcall.model.mail import Mail
+from mailcall.model.outcome import Outcome, Verdict
+from mailcall.model.states import Reason
+
+_DRAFT = ".mailcall-draft"
+_ABANDONED_AFTER_SECONDS = 3600
+
+
+def create(settings: MailerSettings, root: Path) -> "FileMailer":
+    folder = unquote(settings.url.get_secret_value().partition("://")[2])
+    if not folder or "\0" in folder:
+        raise ConfigError('mailer.url names no folder. Write, for example, "file://outbox".')
+    return FileMailer(root / folder)
+
+
+class FileMailer:
+    """Writes a hidden draft first; renaming it is the point of no return."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._swept = False
+
+    async def send(self, mail: Mail, intent: Intent) -> Outcome:
+        try:
+            draft = await asyncio.to_thread(self._write_draft, mail.key, mail.mime)
+        except OSError as error:
+            return self._held(error)
+        try:
+            if not await intent():
+                return Outcome(Verdict.WITHHELD)
+            return await asyncio.to_thread(self._publish, draft, f"{mail.key}.eml")
+        finally:
+            _discard(draft)
+
+    async def check(self) -> str:
+        try:
+            _discard(await asyncio.to_thread(self._write_draft, "check", b"check"))
+        except OSError as error:
+            raise MailerError(self._held(error).reply) from error
+        return f"writes to {self.folder}; no mail leaves this machine"
+
+    async def close(self) -> None:
+        """Nothing stays open between mails."""
+
+    def _write_draft(self, key: str, content: bytes) -> Path:
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not self._swept:
+            self._swept = True
+            self._sweep()
+        descriptor, name = tempfile.mkstemp(_DRAFT, f".{key}.", self.folder)
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(descriptor)
+        except OSError:
+            _discard(Path(name))
+            raise
+        return Path(name)
+
+    def _publish(self, draft: Path, name: str) -> Outcome:
+        try:
+            draft.replace(self.folder / name)
+        except OSError as error:
+            return self._held(error)
+        return Outcome(Verdict.ACCEPTED, reply=f"Written to {name}")
+
+    def _sweep(self) -> None:
+        """Remove the drafts that crashed processes left, since they hold personal data."""
+        for draft in self.folder.glob(f".*{_DRAFT}"):
+            with suppress(FileNotFoundError):
+                if draft.stat().st_mtime < time.time() - _ABANDONED_AFTER_SECONDS:
+                    draft.unlink()
+
+    def _held(self, error: OSError) -> Outcome:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        reason = Reason.QUOTA if full else Reason.MAILER_UNREACHABLE
+        return Outcome(Verdict.HELD, reason, f"Cannot write to {self.folder}: {error.strerror}.")
+
+
+def _discard(draft: Path) -> None:
+    with suppress(OSError):
+        draft.unlink()

@@ -1,0 +1,1 @@
+"""The SMTP mailer: `relay` logs in, `pool` shares connections, `transaction` sends one mail."""

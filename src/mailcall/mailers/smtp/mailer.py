@@ -1,0 +1,63 @@
+"""The mailer for smtp:// and smtps://."""
+
+from pathlib import Path
+
+from mailcall.config.settings import MailerSettings
+from mailcall.mailers.port import Intent
+from mailcall.mailers.smtp.pool import Pool
+from mailcall.mailers.smtp.relay import Relay, Unavailable
+from mailcall.mailers.smtp.transaction import TryAfresh, transact
+from mailcall.model.errors import MailerError
+from mailcall.model.mail import Mail
+from mailcall.model.outcome import Outcome
+from mailcall.model.states import Reason
+
+
+def create(settings: MailerSettings, root: Path) -> "SmtpMailer":
+    return SmtpMailer(Relay(settings, root), settings)
+
+
+class SmtpMailer:
+    def __init__(self, relay: Relay, settings: MailerSettings) -> None:
+        self._relay = relay
+        self._pool = Pool(relay, settings.connections, settings.messages_per_connection)
+
+    async def send(self, mail: Mail, intent: Intent) -> Outcome:
+        try:
+            return await self._try(mail, intent, last_try=False)
+        except TryAfresh:
+            return await self._try(mail, intent, last_try=True)
+
+    async def check(self) -> str:
+        try:
+            connection = await self._relay.connect()
+        except Unavailable as error:
+            refused = error.outcome.reason is Reason.LOGIN_REFUSED
+            problem = (
+                "Cannot log in to the SMTP server" if refused else "Cannot use the SMTP server"
+            )
+            raise MailerError(f"{problem}: {error.outcome.reply}") from error
+        await connection.quit()
+        facts = [f"SMTP at {self._relay}", "encrypted" if connection.encrypted else "not encrypted"]
+        if self._relay.user:
+            facts.append(f"logged in as {self._relay.user}")
+        if connection.max_size:
+            facts.append(f"mails up to {connection.max_size:,} bytes")
+        return ", ".join(facts)
+
+    async def close(self) -> None:
+        await self._pool.close()
+
+    async def _try(self, mail: Mail, intent: Intent, *, last_try: bool) -> Outcome:
+        try:
+            connection = await self._pool.acquire(fresh=last_try)
+        except Unavailable as error:
+            return error.outcome
+        try:
+            return await transact(connection, mail, intent, last_try=last_try)
+        except BaseException:
+            # Cancelled, or the intent failed: the server may be in the middle of a message.
+            connection.abort()
+            raise
+        finally:
+            self._pool.release(connection)
