@@ -1,0 +1,129 @@
+"""CSV files as people and spreadsheets save them."""
+
+import csv
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from mailcall.config.settings import SourceSettings
+from mailcall.model.errors import SourceError
+from mailcall.model.period import Period
+from mailcall.model.rows import Row
+from mailcall.sources.port import MAX_COLUMNS, MAX_FIELD, Table, column_names, tidy_headers
+
+_SEPARATORS = ",;\t"
+_HEADER_WITHIN_LINES = 50
+
+_Record = tuple[int, list[str]]
+"""The line on which a row starts, and its cells."""
+
+
+class _Layout(NamedTuple):
+    fit: tuple[int, ...]
+    """Of two readings of one file, the likelier has the greater fit."""
+    separator: str
+    header_line: int
+
+
+@dataclass(frozen=True, slots=True)
+class CsvFile:
+    path: Path
+    label: str
+
+    @classmethod
+    def from_settings(
+        cls, name: str, settings: SourceSettings, period: Period, root: Path
+    ) -> Self | None:
+        return None if settings.file is None else cls(root / settings.file, settings.file)
+
+    @contextmanager
+    def open(self, key: str | None) -> Iterator[Table]:
+        lines = self._lines()
+        try:
+            head = list(islice(lines, _HEADER_WITHIN_LINES))
+            layouts = (self._layout(head, separator, key) for separator in _SEPARATORS)
+            _, separator, header_line = max(layouts, key=lambda layout: layout.fit)
+            body = chain(head[header_line - 1 :], lines)
+            records = self._records(body, separator, header_line)
+            _, header = next(records, (0, []))
+            if not header:
+                raise SourceError(f"{self.label} is empty. Its first row must name the columns.")
+            columns = column_names(_without_empty_tail(header), key, self.label)
+            rows = self._rows(records, columns, len(header))
+            # Where the decimal mark is a comma, spreadsheets separate cells with something else.
+            yield Table(self.label, columns, rows, point_is_decimal=separator == ",")
+        finally:
+            lines.close()
+
+    peek = open
+
+    def _lines(self) -> Generator[str, None, None]:
+        try:
+            with self.path.open(encoding="utf-8-sig", newline="") as file:
+                yield from file
+        except UnicodeDecodeError:
+            raise SourceError(
+                f"{self.label} is not UTF-8 text. Save it as 'CSV UTF-8' and try again."
+            ) from None
+        except OSError as error:
+            raise SourceError(
+                f"{self.label} cannot be read: {error.strerror} ({self.path}). "
+                "Paths are relative to the folder of mailcall.toml."
+            ) from None
+
+    def _layout(self, head: list[str], separator: str, key: str | None) -> _Layout:
+        """Find the header: the first row that names `key`, or else has several filled cells."""
+        records: list[_Record] = []
+        # The sample may end inside a quote. A real fault is reported when the rows are read.
+        with suppress(SourceError):
+            for record in self._records(head, separator, 1):
+                records.append(record)
+        keyed = [r for r in records if key and key in tidy_headers(r[1][:MAX_COLUMNS], key)]
+        wide = [r for r in records if sum(map(bool, r[1])) > 1]
+        line, header = (keyed or wide or records or [(1, [])])[0]
+        width = len(header)
+        alike = sum(n >= line and len(cells) == width > 1 for n, cells in records)
+        return _Layout((bool(keyed), alike, width), separator, line)
+
+    def _records(self, lines: Iterable[str], separator: str, first: int) -> Iterator[_Record]:
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+        line = first
+        try:
+            for raw in reader:
+                cells = list(map(str.strip, raw))
+                if any(cells):
+                    yield line, cells
+                line = first + reader.line_num
+        except csv.Error as error:
+            cause = (
+                f"a cell is longer than {MAX_FIELD:,} characters, or a quote is not closed"
+                if "field limit" in str(error)
+                else "a quote is not closed, or text follows the closing quote"
+            )
+            raise SourceError(
+                f"{self.label}, line {line}: {cause}. "
+                'Put quotes around the whole cell, and write a quote inside it as "".'
+            ) from None
+
+    def _rows(
+        self, records: Iterator[_Record], columns: list[str], padded_width: int
+    ) -> Iterator[tuple[int, Row]]:
+        width = len(columns)
+        for line, cells in records:
+            if len(cells) != width and (
+                not width < len(cells) <= padded_width or any(cells[width:])
+            ):
+                raise SourceError(
+                    f"{self.label}, line {line}: the header names {width} column(s), but this row "
+                    f"has {len(cells)} cell(s). Give it one cell for each column, "
+                    "with quotes around any that contains the separator."
+                )
+            yield line, dict(zip(columns, cells, strict=False))
+
+
+def _without_empty_tail(cells: list[str]) -> list[str]:
+    last = max(n for n, cell in enumerate(cells) if cell)
+    return cells[: last + 1]

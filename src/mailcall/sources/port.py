@@ -1,0 +1,79 @@
+"""What every kind of source gives: a table of rows under tidy column names."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Protocol
+
+from mailcall.model.errors import SourceError, did_you_mean
+from mailcall.model.rows import Row
+
+MAX_COLUMNS = 500
+MAX_FIELD = 131_072  # the csv module's own limit, which is global and so not ours to change
+
+_WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=Id\b)")
+_EMAIL_HEADERS = {"e_mail", "mail", "email_address", "e_mail_address", "emailaddress"}
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    label: str
+    """How messages name the source. It holds no secret."""
+    columns: list[str]
+    rows: Iterator[tuple[int, Row]]
+    """Each row with its number, as the user would find it."""
+    point_is_decimal: bool = True
+    """False if the text `1.234` might mean a thousand and more."""
+
+    def require(self, column: str) -> None:
+        if column not in self.columns:
+            raise SourceError(
+                f"{self.label} has no column {column!r}. Its columns are: "
+                f"{', '.join(self.columns)[:300]}.{did_you_mean(column, self.columns)}"
+            )
+
+
+class Source(Protocol):
+    """`key` is the column that says whom a row belongs to. It helps to find a file's header."""
+
+    def open(self, key: str | None) -> AbstractContextManager[Table]:
+        """Start to stream the rows."""
+
+    def peek(self, key: str | None) -> AbstractContextManager[Table | None]:
+        """Open the table if that is cheap. If not, check what can be checked and give None."""
+
+
+def column_name(header: str) -> str:
+    """`CustomerId` and ` Customer ID ` both become `customer_id`."""
+    words = _WORD_BREAK.sub(" ", unicodedata.normalize("NFC", header)).lower()
+    # Not \W, which would cut out the vowel signs of Indic scripts.
+    kept = (char if unicodedata.category(char)[0] in "LMN" else " " for char in words)
+    return "_".join("".join(kept).split())
+
+
+def tidy_headers(headers: Sequence[str], key: str | None) -> list[str]:
+    names = [column_name(header) or f"column_{n}" for n, header in enumerate(headers, 1)]
+    if key == "email" and key not in names:
+        return [key if name in _EMAIL_HEADERS else name for name in names]
+    return names
+
+
+def column_names(headers: Sequence[str], key: str | None, label: str) -> list[str]:
+    """Tidy the headers, and refuse them if they are too many or two end up alike."""
+    if len(headers) > MAX_COLUMNS:
+        raise SourceError(
+            f"{label} has {len(headers):,} columns, and the limit is {MAX_COLUMNS}. "
+            "Leave out those that the report does not use."
+        )
+    names = tidy_headers(headers, key)
+    for name, count in Counter(names).items():
+        if count > 1:
+            alike = [repr(h) for h, n in zip(headers, names, strict=True) if n == name]
+            raise SourceError(
+                f"{label}: the columns {' and '.join(alike)} are read as one name, {name!r}. "
+                "Rename or remove one."
+            )
+    return names
