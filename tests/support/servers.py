@@ -22,10 +22,10 @@ def free_port() -> int:
 def require(program: str, *folders: Path) -> Path:
     """Find a program in `folders` or on PATH. Without it the test skips, but fails in CI."""
     found = shutil.which(program, path=os.pathsep.join([*map(str, folders), *os.get_exec_path()]))
-    if found:
-        return Path(found)
-    give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-    give_up(f"{program} is not installed")
+    if not found:
+        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        give_up(f"{program} is not installed")
+    return Path(found)
 
 
 def wait_until(condition, *, timeout: float = 30):
