@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -84,11 +84,10 @@ def _advice_on_unknown(path: KeyPath) -> str:
     section: type[Section] = Settings
     parts = iter(path[:-1])
     for part in parts:
-        annotation = section.model_fields[part].annotation
+        annotation: Any = section.model_fields[part].annotation
         if arguments := get_args(annotation):  # dict[name, section]: the next part is the name.
             annotation = arguments[1]
             next(parts)
-        assert annotation is not None
         section = annotation
     key, known = path[-1], keys_of(section)
     if key in keys_of(Settings) and key not in known:
