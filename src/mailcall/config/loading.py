@@ -69,7 +69,8 @@ def _parse(file: Path, text: str) -> dict[str, Any]:
         line = place[1] if place else len(text.splitlines())
         raise ConfigError(
             f"{file}, line {line}: This is not valid TOML: {error}. Write each key once, as "
-            "key = \"text\" with straight quotes; text with a backslash goes in 'single quotes'."
+            'key = "text", with straight quotes and no non-breaking spaces. '
+            "Text with a backslash goes in 'single quotes'."
         ) from None
 
 
