@@ -1,0 +1,44 @@
+PYTHON ?= python3
+VENV ?= .venv
+JOBS ?= 3
+
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+DEMO := build/demo
+
+.PHONY: demo test lint constraints
+
+# Starts afresh, since a project that has sent its period has nothing left to do.
+demo: $(VENV)/.installed
+	rm -rf $(DEMO)
+	$(BIN)/mailcall init $(DEMO)
+	$(BIN)/mailcall -C $(DEMO) run weekly --now
+	@echo "The mails are in $(DEMO)/outbox. Open any .eml file with a mail client."
+
+test: $(VENV)/.installed-dev
+	$(BIN)/pytest -n $(JOBS) $(ARGS)
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Pins the newest versions that pyproject.toml allows, as resolved in an empty environment.
+constraints:
+	$(PYTHON) -m venv --clear build/constraints
+	build/constraints/bin/python -m pip install --quiet --disable-pip-version-check -e '.[dev]'
+	build/constraints/bin/python -m pip list --format=freeze --exclude-editable \
+		--exclude pip --exclude setuptools > build/constraints/pins.txt
+	mv build/constraints/pins.txt constraints.txt
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) -c constraints.txt -e .
+	touch $@
+
+$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) -c constraints.txt -e '.[dev]'
+	touch $@ $(VENV)/.installed
