@@ -1,12 +1,14 @@
 """MIME bodies (RFC 2045 and 2046). An entity is its own headers, an empty line and its content."""
 
-from binascii import b2a_qp
+from binascii import b2a_base64, b2a_qp
 from collections.abc import Sequence
 
 from mailcall.compose.headers import MAX_LINE
 
-# Every boundary starts so. Quoted-printable cannot contain it, and 7bit is used only without it.
+# Every boundary starts so. No encoded content has it, and 7bit is used only without it.
 _BOUNDARY_MARK = b"=_"
+_BASE64_LINE = 76
+_TEXT_ENTITY = b"Content-Type: text/%b; charset=utf-8\r\nContent-Transfer-Encoding: %b\r\n\r\n%b"
 
 
 def text_entity(subtype: bytes, text: str) -> bytes:
@@ -16,14 +18,13 @@ def text_entity(subtype: bytes, text: str) -> bytes:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if not data.endswith(b"\n"):
         data += b"\n"
-    encoding = b"7bit"
-    if not _is_7bit(data):
-        encoding, data = b"quoted-printable", b2a_qp(data)
-    return b"Content-Type: text/%b; charset=utf-8\r\nContent-Transfer-Encoding: %b\r\n\r\n%b" % (
-        subtype,
-        encoding,
-        data.replace(b"\n", b"\r\n"),
-    )
+    if _is_7bit(data):
+        encoding, content = b"7bit", data.replace(b"\n", b"\r\n")
+    elif subtype == b"plain":
+        encoding, content = b"quoted-printable", b2a_qp(data).replace(b"\n", b"\r\n")
+    else:  # Nobody reads markup raw, and quoted-printable would cost more than filling it did.
+        encoding, content = b"base64", _base64_lines(data.replace(b"\n", b"\r\n"))
+    return _TEXT_ENTITY % (subtype, encoding, content)
 
 
 def multipart_entity(subtype: bytes, parts: Sequence[bytes], *, label: str) -> bytes:
@@ -45,3 +46,9 @@ def _is_7bit(data: bytes) -> bool:
         if not start:
             return False
     return True
+
+
+def _base64_lines(data: bytes) -> bytes:
+    encoded = b2a_base64(data, newline=False)
+    starts = range(0, len(encoded), _BASE64_LINE)
+    return b"\r\n".join([encoded[start : start + _BASE64_LINE] for start in starts]) + b"\r\n"

@@ -76,7 +76,7 @@ def html_to_text(html: str) -> str:
             preformatted = depth > 0
         elif says:
             text = says + text
-        if not text:
+        if not text or (gap and text.isspace() and not preformatted):
             continue
         if text[0].isspace() and not gap and not preformatted:
             gap = _SPACE

@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from decimal import Decimal
 from typing import Any
 
 from jinja2 import DictLoader, StrictUndefined, Template, TemplateRuntimeError, UndefinedError
@@ -9,13 +10,14 @@ from jinja2.environment import TemplateModule
 from jinja2.runtime import Context, Undefined
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import missing
+from markupsafe import Markup
 
 MAX_CHARACTERS = 10_000_000
 TOO_LARGE = f"the result is longer than {MAX_CHARACTERS:,} characters. Show fewer rows."
 
 _MAX_POWER_BITS = 10_000
 _CLOCKS = frozenset({"now", "utcnow", "today"})
-_PLAIN_TYPES = frozenset({str, int, float})
+_PLAIN_TYPES = frozenset({str, Markup, int, float, Decimal})
 # Left alone, these spell None as "None", and `indent` appends to a list that it is given.
 _TEXT_FILTERS = (
     *("capitalize", "e", "escape", "indent", "lower"),
