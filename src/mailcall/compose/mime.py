@@ -1,5 +1,6 @@
 """MIME bodies (RFC 2045 and 2046). An entity is its own headers, an empty line and its content."""
 
+import re
 from binascii import b2a_base64, b2a_qp
 from collections.abc import Sequence
 
@@ -7,7 +8,7 @@ from mailcall.compose.headers import MAX_LINE
 
 # Every boundary starts so. No encoded content has it, and 7bit is used only without it.
 _BOUNDARY_MARK = b"=_"
-_BASE64_LINE = 76
+_BASE64_LINE = re.compile(rb".{1,76}", re.DOTALL)
 _TEXT_ENTITY = b"Content-Type: text/%b; charset=utf-8\r\nContent-Transfer-Encoding: %b\r\n\r\n%b"
 
 
@@ -49,6 +50,4 @@ def _is_7bit(data: bytes) -> bool:
 
 
 def _base64_lines(data: bytes) -> bytes:
-    encoded = b2a_base64(data, newline=False)
-    starts = range(0, len(encoded), _BASE64_LINE)
-    return b"\r\n".join([encoded[start : start + _BASE64_LINE] for start in starts]) + b"\r\n"
+    return b"\r\n".join(_BASE64_LINE.findall(b2a_base64(data, newline=False))) + b"\r\n"
