@@ -101,8 +101,8 @@ _QUEUE_ID = re.compile(
     r"queued as ([\w.-]+)"  # Postfix, SendGrid, Postmark
     r"|\bid=([\w.-]+)"  # Exim
     r"|InternalId=(\d+)"  # Exchange
-    r"|(\S+) - gsmtp$"  # Gmail
-    r"|(\w+) Message accepted for delivery"  # Sendmail
+    r"| (\S+) - gsmtp$"  # Gmail
+    r"| (\w+) Message accepted for delivery"  # Sendmail
     r"|^250 Ok ([0-9a-f-]{20,})$"  # Amazon SES
 )
 
