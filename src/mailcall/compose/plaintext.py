@@ -13,6 +13,7 @@ _MARKUP = re.compile(
     r"""(<(?:
         !--.*?(?:-->|\Z)
       | (?i:style|script|title)\b[^<]*+(?:<(?!/(?i:style|script|title))[^<]*+)*+
+      | [a-zA-Z][^>]*+(?<=[^=]")>  # the usual tag, which this scans faster than the next line
       | [/!?a-zA-Z][^>"]*+(?:"[^"]*+"[^>"]*+)*+>?
     ))""",
     re.DOTALL | re.VERBOSE,
