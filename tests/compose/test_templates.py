@@ -91,3 +91,8 @@ def test_a_byte_order_mark_and_line_ends_make_no_difference(saved):
 def test_another_encoding_is_refused_with_its_line():
     with pytest.raises(TemplateError, match=r"line 2: .*Save it as UTF-8"):
         frozen("a\nZoë".encode("cp1252"))
+
+
+def test_an_empty_body_is_refused():
+    with pytest.raises(TemplateError, match=r"t/mail.html is empty"):
+        frozen("\n")

@@ -39,8 +39,8 @@ def freeze(
         sender=report.sender,
         reply_to=report.reply_to,
         subject=collector.add(f"{setting}.subject", report.subject),
-        html=collector.add_file([report.html], f"{setting}.html") if report.html else None,
-        text=collector.add_file([report.text], f"{setting}.text") if report.text else None,
+        html=collector.add_body(report.html, f"{setting}.html") if report.html else None,
+        text=collector.add_body(report.text, f"{setting}.text") if report.text else None,
         headers={
             header: collector.add(f"{setting}.headers.{header}", value)
             for header, value in report.headers.items()
@@ -51,7 +51,7 @@ def freeze(
 
 
 class _Collector:
-    """Follows `extends`, `include` and `import`. Both methods return the template's name."""
+    """Follows `extends`, `include` and `import`. Each method returns the template's name."""
 
     def __init__(self, read: Callable[[str], bytes]) -> None:
         self.sources: dict[str, str] = {}
@@ -72,6 +72,12 @@ class _Collector:
             targets = _literal_names(reference.template, where)
             paths = [path for target in targets for path in search_paths(target, name)]
             self.add_file(paths, where, optional=getattr(reference, "ignore_missing", False))
+        return name
+
+    def add_body(self, path: str, where: str) -> str | None:
+        name = self.add_file([path], where)
+        if name and not self.sources[name].strip():
+            raise TemplateError(f"{where}: {name} is empty. Write the mail's body in it.")
         return name
 
     def add_file(self, paths: list[str], where: str, *, optional: bool = False) -> str | None:
