@@ -1,0 +1,1 @@
+"""Mailcall against its peers. docs/performance.md describes the method."""
