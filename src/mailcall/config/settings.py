@@ -34,7 +34,7 @@ from mailcall.config.values import (
     parse_day_of_month,
     parse_weekday,
 )
-from mailcall.model.errors import did_you_mean
+from mailcall.model.errors import NotFoundError, did_you_mean
 
 _ANY_CASE = BeforeValidator(fold_word)
 _ADVERBS = {"daily": "day", "weekly": "week", "monthly": "month"}
@@ -134,6 +134,8 @@ class ReportSettings(Section):
     """A dataset: whoever has no rows in it gets no mail."""
     on_unknown: Annotated[Literal["hold", "resend", "assume_sent"], _ANY_CASE] = "hold"
     """What becomes of a mail that the server may or may not have taken."""
+    resend_after: Duration = timedelta(minutes=15)
+    """How long `on_unknown = "resend"` waits for late evidence."""
 
     @field_validator("every", mode="before")
     @classmethod
@@ -198,3 +200,11 @@ class Settings(Section):
     queue: QueueSettings = QueueSettings()
     worker: WorkerSettings = WorkerSettings()
     reports: dict[Name, ReportSettings]
+
+    def report(self, name: str) -> ReportSettings:
+        if name not in self.reports:
+            raise NotFoundError(
+                f"There is no report {name[:80]!r}. This project has: "
+                f"{', '.join(self.reports) or 'none'}.{did_you_mean(name, self.reports)}"
+            )
+        return self.reports[name]

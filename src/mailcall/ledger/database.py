@@ -9,13 +9,15 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from mailcall.model.clock import Clock, system_clock
 from mailcall.model.errors import ConfigError, LedgerError, import_extra
+
+AnyRow: TypeAlias = sa.Row[*tuple[Any, ...]]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
@@ -56,12 +58,16 @@ class Transaction:
         self,
         statement: sa.Executable,
         parameters: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
-    ) -> sa.CursorResult[Any]:
+    ) -> sa.CursorResult[*tuple[Any, ...]]:
         return self.connection.execute(statement, parameters)
 
     def upsert(self, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
         """Start an INSERT that can take an ON CONFLICT clause."""
         return postgresql.insert(table) if self.is_postgres else sqlite.insert(table)
+
+    def insert_new(self, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
+        """Insert the rows, passing over any that a unique constraint says are there already."""
+        self.execute(self.upsert(table).on_conflict_do_nothing(), rows)
 
 
 class Database:
@@ -71,6 +77,11 @@ class Database:
         self.url = _locate(url, root)
         self.is_postgres = self.url.get_backend_name() == "postgresql"
         self._engine = _postgres_engine(self.url) if self.is_postgres else _sqlite_engine(self.url)
+        self._reader = (
+            self._engine.execution_options(isolation_level="REPEATABLE READ")
+            if self.is_postgres
+            else self._engine
+        )
         self._clock = clock
         # SQLite has one writer, and those who wait for it sleep and poll. A lock is far quicker.
         self._write_lock: AbstractContextManager[object] = (
@@ -82,22 +93,23 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
-        with self._transaction("BEGIN") as tx:
+        """See one moment of the database throughout, so that what is read adds up."""
+        with self._transaction(self._reader, "BEGIN") as tx:
             yield tx
 
     @contextmanager
     def write(self) -> Iterator[Transaction]:
         """Commit durably on leaving. After a LedgerError the commit may or may not have landed."""
-        with self._write_lock, self._transaction("BEGIN IMMEDIATE") as tx:
+        with self._write_lock, self._transaction(self._engine, "BEGIN IMMEDIATE") as tx:
             yield tx
 
     def close(self) -> None:
         self._engine.dispose()
 
     @contextmanager
-    def _transaction(self, sqlite_begin: str) -> Iterator[Transaction]:
+    def _transaction(self, engine: sa.Engine, sqlite_begin: str) -> Iterator[Transaction]:
         try:
-            with self._engine.begin() as connection:
+            with engine.begin() as connection:
                 if not self.is_postgres:
                     connection.exec_driver_sql(sqlite_begin)
                 yield Transaction(connection, self._clock)

@@ -21,6 +21,7 @@ class Phase(StrEnum):
 class VersionState(StrEnum):
     BUILDING = "building"
     READY = "ready"
+    FAILED = "failed"
 
 
 metadata = sa.MetaData(

@@ -46,6 +46,14 @@ def parse_address(text: str) -> Address:
     return Address(email, name)
 
 
+def comparable(text: str) -> str:
+    """Spell what may be an address in the one way that we compare addresses by."""
+    try:
+        return parse_address(text).email.casefold()
+    except ValueError:
+        return text.strip().casefold()
+
+
 @lru_cache(maxsize=4096)
 def _ascii_domain(domain: str) -> str:
     return _validated(f"a@{domain}").ascii_domain

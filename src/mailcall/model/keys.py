@@ -3,6 +3,16 @@
 from dataclasses import dataclass, field
 from hashlib import blake2b
 
+from mailcall.model.address import comparable
+
+
+@dataclass(frozen=True, slots=True)
+class Person:
+    """Matches whoever has this id or this address."""
+
+    id_hash: bytes
+    address_hash: bytes
+
 
 @dataclass(frozen=True, slots=True)
 class Keys:
@@ -14,7 +24,7 @@ class Keys:
     def digest(self, purpose: str, *parts: str, size: int = 16) -> bytes:
         # Only the last part is ever free text, so joining them is unambiguous.
         text = "/".join((purpose, self.tenant, *parts))
-        return blake2b(text.encode(), key=self.secret, digest_size=size).digest()
+        return blake2b(text.encode(errors="replace"), key=self.secret, digest_size=size).digest()
 
     def run_prefix(self, run_name: str) -> str:
         return self.digest("run", run_name, size=4).hex()
@@ -37,3 +47,7 @@ class Keys:
 
     def address_hash(self, email: str) -> bytes:
         return self.digest("address", email.casefold())
+
+    def person(self, who: str) -> Person:
+        """Read what an operator typed, which may be an id or an address."""
+        return Person(self.id_hash(who.strip()), self.address_hash(comparable(who)))

@@ -15,6 +15,9 @@ class DeliveryState(StrEnum):
     SKIPPED = "skipped"
 
 
+UNSETTLED = (DeliveryState.PENDING, DeliveryState.CLAIMED, DeliveryState.SENDING)
+
+
 class RunState(StrEnum):
     BUILDING = "building"
     SCHEDULED = "scheduled"

@@ -60,6 +60,10 @@ class Envelope:
     references: tuple[str, ...]
     """Ids of deliveries on the send lane, or of one version on the build lane."""
 
+    @property
+    def ids(self) -> list[int]:
+        return [int(reference) for reference in self.references]
+
     def encode(self) -> bytes:
         fields = {
             "v": SCHEMA_VERSION,

@@ -1,0 +1,88 @@
+"""Commands that read the ledger."""
+
+import csv
+import sys
+from typing import Annotated
+
+import typer
+
+from mailcall.cli.options import Json, Period, Report, Who, load_project
+from mailcall.cli.output import cell, print_json, print_table, say
+from mailcall.cli.runs import counts, print_run
+from mailcall.model.errors import UsageError
+from mailcall.model.spreadsheet import as_text
+
+app = typer.Typer()
+
+_DELIVERY_COLUMNS = ("recipient", "email", "state", "reason", "deliver_at", "attempts", "detail")
+
+
+@app.command()
+def status(
+    context: typer.Context,
+    report: Annotated[str | None, typer.Argument(metavar="[REPORT]")] = None,
+    period: Annotated[str | None, typer.Option(metavar="P", help="Only this period.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=100_000, metavar="N", help="Most runs.")] = 50,
+    json: Json = False,
+) -> None:
+    """Show runs and their counts."""
+    project = load_project(context)
+    if report is not None and period is not None:
+        run = project.status(report, period=period)
+        (print_json if json else print_run)(run)
+        raise typer.Exit(int(run.needs_attention))
+    runs = project.runs(report, period=period, limit=limit)
+    if json:
+        print_json(runs)
+    elif runs:
+        rows = ((r.report, r.period, r.state, r.total, counts(r), r.reason) for r in runs)
+        print_table(("report", "period", "state", "total", "counts", "reason"), rows)
+    else:
+        say("There are no runs yet. Start one with: mailcall run REPORT")
+    latest = {run.report: run for run in reversed(runs)}
+    raise typer.Exit(int(any(run.needs_attention for run in latest.values())))
+
+
+@app.command()
+def deliveries(
+    context: typer.Context,
+    report: Report,
+    period: Period = None,
+    state: Annotated[str | None, typer.Option(metavar="S", help="Only this state.")] = None,
+    json: Annotated[bool, typer.Option("--json", help="Write JSON Lines.")] = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Write CSV for a spreadsheet.")] = False,
+) -> None:
+    """List a run's deliveries, one row each."""
+    if json and as_csv:
+        raise UsageError("Choose one of --json and --csv.")
+    found = load_project(context).deliveries(report, period=period, state=state)
+    rows = ([getattr(delivery, column) for column in _DELIVERY_COLUMNS] for delivery in found)
+    if json:
+        for delivery in found:
+            print_json(delivery)
+    elif as_csv:
+        writer = csv.writer(sys.stdout)
+        writer.writerow(_DELIVERY_COLUMNS)
+        writer.writerows([as_text(cell(value)) for value in row] for row in rows)
+    else:
+        print_table(_DELIVERY_COLUMNS, rows)
+
+
+@app.command()
+def explain(context: typer.Context, who: Who, json: Json = False) -> None:
+    """Say what one person was sent or not, and why."""
+    explanations = load_project(context).explain(who)
+    if json:
+        print_json(explanations)
+        return
+    if not explanations:
+        say("No run has a recipient with that id or address, so nothing was due to them.")
+    for each in explanations:
+        why = f" ({each.reason})" if each.reason else ""
+        say(f"{each.report} {each.period}: {each.state}{why}")
+        say(f"  For {each.email} (id {each.recipient}), due {cell(each.deliver_at)}.")
+        say(f"  Version {each.version}, key {each.send_key}. The run is {each.run_state}.")
+        if each.detail and each.detail not in (attempt.reply for attempt in each.history):
+            say(f"  {each.detail}")
+        for attempt in each.history:
+            say(f"  {cell(attempt.at)}  {attempt.verdict}: {cell(attempt.reply or attempt.reason)}")

@@ -1,0 +1,45 @@
+"""Writing to standard output, for people or for programs."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from itertools import chain, islice
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from mailcall.model.results import Result
+
+# Names and server replies must not be able to steer a terminal.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_ROWS_TO_MEASURE = 200
+
+
+def say(text: str = "", *, err: bool = False) -> None:
+    printable = _CONTROLS.sub("\N{REPLACEMENT CHARACTER}", text.replace("\r\n", "\n"))
+    print(printable, file=sys.stderr if err else sys.stdout)
+
+
+def print_json(value: "Result | Sequence[Result]") -> None:
+    if isinstance(value, Sequence):
+        print(json.dumps([each.model_dump(mode="json") for each in value], ensure_ascii=False))
+    else:
+        print(value.model_dump_json())
+
+
+def cell(value: object) -> str:
+    if isinstance(value, datetime):
+        from mailcall.model.results import format_instant
+
+        return format_instant(value)
+    return "" if value is None else " ".join(str(value).split())
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Align by the first rows and stream the rest. Nothing is cut or wrapped, so grep works."""
+    cells = chain([[name.upper() for name in header]], ([cell(v) for v in row] for row in rows))
+    first = list(islice(cells, _ROWS_TO_MEASURE))
+    widths = [max(map(len, column)) for column in zip(*first, strict=True)]
+    for row in chain(first, cells):
+        say("  ".join(text.ljust(width) for text, width in zip(row, widths, strict=True)).rstrip())

@@ -1,0 +1,45 @@
+"""Commands that send."""
+
+from typing import Annotated
+
+import typer
+
+from mailcall.cli.options import Json, Period, Report, load_project
+from mailcall.cli.output import print_json, say
+from mailcall.cli.process import Interruption, progress_display
+from mailcall.cli.runs import print_run
+from mailcall.model.states import DeliveryState, RunState
+
+app = typer.Typer()
+
+
+@app.command()
+def run(
+    context: typer.Context,
+    report: Report,
+    period: Period = None,
+    now: Annotated[bool, typer.Option("--now", help="Ignore send times.")] = False,
+    no_wait: Annotated[bool, typer.Option("--no-wait", help="Only enqueue, for workers.")] = False,
+    json: Json = False,
+) -> None:
+    """Send a period's report to whoever lacks it."""
+    interruption = Interruption()
+    with progress_display() as progress:
+        result = load_project(context).run(
+            report,
+            period=period,
+            now=now,
+            wait=not no_wait,
+            progress=progress,
+            stop=interruption.stop,
+        )
+    if json:
+        print_json(result)
+    else:
+        print_run(result)
+        if result.state is RunState.DONE and not result.changed:
+            say("  There is nothing to do: this period has been sent already.")
+        if result.outbox and result.counts[DeliveryState.SENT]:
+            say(f"  The mails are in {result.outbox}")
+    unfinished = 0 if result.state is RunState.DONE else interruption.exit_code
+    raise typer.Exit(1 if result.needs_attention else unfinished)

@@ -1,0 +1,86 @@
+"""Commands for getting a project right before it sends."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mailcall.cli.options import Json, Period, Recipient, Report, load_project, parse_instant
+from mailcall.cli.output import print_json, print_table, say
+
+app = typer.Typer()
+
+
+@app.command()
+def init(
+    context: typer.Context,
+    directory: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write it.")] = Path(),
+) -> None:
+    """Write a working sample project."""
+    from mailcall.project import Project
+
+    folder = context.obj / directory
+    Project.init(folder)
+    say(f"Wrote a sample project to {folder}. It sends to a folder, so it is safe to try:")
+    say(f"  mailcall -C {shlex.quote(str(folder))} run weekly --now")
+
+
+@app.command()
+def check(context: typer.Context, json: Json = False) -> None:
+    """Prove the whole set-up, sending nothing."""
+    checkup = load_project(context).check()
+    if json:
+        print_json(checkup)
+    for finding in checkup.findings:
+        line = f"{finding.level:<8}{finding.subject}: {finding.message}"
+        if finding.level == "error":
+            say(line, err=True)
+        elif not json:
+            say(line)
+    raise typer.Exit(0 if checkup.ok else 2)
+
+
+@app.command()
+def preview(
+    context: typer.Context,
+    report: Report,
+    recipient: Recipient = None,
+    period: Period = None,
+    send_to: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Also mail the preview to this address.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Render one mail, leaving the ledger alone."""
+    mail = load_project(context).preview(
+        report, recipient=recipient, period=period, send_to=send_to
+    )
+    if json:
+        print_json(mail)
+        return
+    say(f"To: {mail.to}\nSubject: {mail.subject}\n\n{mail.text}")
+    for warning in mail.warnings:
+        say(f"Warning: {warning}", err=True)
+    if mail.sent_to:
+        say(f"Sent to {mail.sent_to}.", err=True)
+
+
+@app.command()
+def calendar(
+    context: typer.Context,
+    report: Report,
+    after: Annotated[
+        str | None, typer.Option("--from", metavar="INSTANT", help="Start here. Default: now.")
+    ] = None,
+    count: Annotated[int, typer.Option(metavar="N", help="How many sends.")] = 5,
+    json: Json = False,
+) -> None:
+    """List the next sends."""
+    start = None if after is None else parse_instant(after)
+    sends = load_project(context).calendar(report, after=start, count=count)
+    if json:
+        print_json(sends)
+    else:
+        rows = ((send.period, send.start, send.end, send.deliver_at) for send in sends)
+        print_table(("period", "start", "end", "deliver at"), rows)

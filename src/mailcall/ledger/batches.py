@@ -1,0 +1,56 @@
+"""The dispatcher's window: which pending deliveries are in the queue, and since when."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from mailcall.ledger.database import Transaction
+from mailcall.ledger.tables import batches, deliveries
+from mailcall.model.states import DeliveryState
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    name: str
+    run_id: int
+    delivery_ids: list[int]
+    losses: int
+    """How often these deliveries were published before without a worker taking them up."""
+    published_at: int
+    republish_at: int
+
+
+def in_queue(tx: Transaction, run_id: int) -> list[Batch]:
+    return [Batch(*row) for row in tx.execute(batches.select().where(batches.c.run_id == run_id))]
+
+
+def next_due(
+    tx: Transaction, run_id: int, *, until: int, count: int, besides: Collection[int]
+) -> list[tuple[int, int]]:
+    """List the id and due time of the pending deliveries that are first in line."""
+    rows = tx.execute(
+        sa.select(deliveries.c.id, deliveries.c.due_at)
+        .where(
+            deliveries.c.run_id == run_id,
+            deliveries.c.state == DeliveryState.PENDING,
+            deliveries.c.due_at <= until,
+        )
+        .order_by(deliveries.c.due_at, deliveries.c.id)
+        .limit(count + len(besides))
+    ).all()
+    return [(id_, due_at) for id_, due_at in rows if id_ not in besides][:count]
+
+
+def add(tx: Transaction, batch: Batch) -> None:
+    tx.execute(batches.insert(), {name: getattr(batch, name) for name in batches.c.keys()})  # noqa: SIM118
+
+
+def remove(tx: Transaction, names: Sequence[str]) -> None:
+    if names:
+        tx.execute(batches.delete().where(batches.c.name.in_(names)))
+
+
+def forget_published(tx: Transaction, run_id: int) -> None:
+    """Have the run's pending deliveries published again now. A repeat is always harmless."""
+    tx.execute(batches.delete().where(batches.c.run_id == run_id))

@@ -1,0 +1,261 @@
+"""A delivery's way from pending to its outcome. Every step is fenced by the claim's token.
+
+Statements that go by id never name a run as well: a planner would take the run's index instead of
+the primary key, and read the whole audience each time.
+"""
+
+import secrets
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from mailcall.ledger import runs
+from mailcall.ledger.database import AnyRow, Transaction
+from mailcall.ledger.scope import Scope
+from mailcall.ledger.sql import among, one_of
+from mailcall.ledger.tables import Phase, attempts, deliveries, snapshots
+from mailcall.ledger.tables import runs as runs_table
+from mailcall.model.outcome import Outcome, Verdict
+from mailcall.model.states import DeliveryState, Reason
+
+
+class Claim(NamedTuple):
+    id: int
+    token: int
+    run_id: int
+    version_id: int
+    send_key: str
+    deliver_at: int
+    attempts: int
+    forgiven: int
+    rescues: int
+    """How often a worker died while it held this delivery."""
+    strikes: int
+    """How often a worker died while it rendered this delivery and nothing else."""
+    snapshot: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Settlement:
+    """How a claim ends. With the defaults, it is handed back untouched."""
+
+    claim: Claim
+    state: DeliveryState = DeliveryState.PENDING
+    reason: Reason | None = None
+    detail: str | None = None
+    outcome: Outcome | None = None
+    """What the mailer answered, if it was asked."""
+    retry_in: int = 0
+
+
+def _about_its_run(condition: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
+    # A scalar subquery, unlike EXISTS, cannot be turned into a join that starts from the run.
+    query = sa.select(condition).where(runs_table.c.id == deliveries.c.run_id)
+    return query.correlate(deliveries).scalar_subquery()
+
+
+_IN_FLIGHT = one_of(deliveries.c.state, DeliveryState.CLAIMED, DeliveryState.SENDING)
+_OURS = sa.and_(among(deliveries.c.id, "ids"), among(deliveries.c.claim, "tokens"), _IN_FLIGHT)
+_MAY_SEND = _about_its_run(runs.IS_SENDABLE)
+
+_CLAIMABLE = (
+    sa.select(deliveries.c.id)
+    .where(
+        among(deliveries.c.id, "ids"),
+        one_of(deliveries.c.state, DeliveryState.PENDING),
+        deliveries.c.due_at <= sa.bindparam("now"),
+        _MAY_SEND,
+    )
+    .with_for_update(of=deliveries, skip_locked=True)
+)
+
+# Each delivery gets a token of its own, so that one statement can fence many claims exactly.
+_CLAIM = (
+    deliveries.update()
+    .where(among(deliveries.c.id, "ids"))
+    .values(
+        state=DeliveryState.CLAIMED,
+        claim=deliveries.c.id + sa.bindparam("nonce", type_=sa.BigInteger),
+        lease_until=sa.bindparam("until"),
+    )
+)
+
+_CLAIMED = (
+    sa.select(
+        deliveries.c.id,
+        deliveries.c.claim,
+        deliveries.c.run_id,
+        deliveries.c.version_id,
+        deliveries.c.send_key,
+        deliveries.c.deliver_at,
+        deliveries.c.attempts,
+        deliveries.c.forgiven,
+        deliveries.c.rescues,
+        deliveries.c.strikes,
+        sa.select(snapshots.c.data)
+        .where(
+            snapshots.c.version_id == deliveries.c.version_id,
+            snapshots.c.send_key == deliveries.c.send_key,
+        )
+        .scalar_subquery(),
+    )
+    .where(among(deliveries.c.id, "ids"))
+    .order_by(deliveries.c.due_at, deliveries.c.id)
+)
+
+# It also passes a row that is already `sending` under our token. That is our own earlier try,
+# whose commit was never confirmed, so nothing has been sent on its strength.
+_INTEND = (
+    deliveries.update()
+    .where(_OURS, _MAY_SEND)
+    .values(state=DeliveryState.SENDING, lease_until=sa.bindparam("until"))
+    .returning(deliveries.c.claim)
+)
+
+# The one unfenced step: a mail that was accepted is sent, whatever was decided in the meantime.
+_ACCEPT = (
+    deliveries.update()
+    .where(among(deliveries.c.id, "ids"))
+    .values(
+        state=DeliveryState.SENT,
+        reason=sa.null(),
+        detail=sa.null(),
+        claim=sa.null(),
+        lease_until=sa.null(),
+        attempts=deliveries.c.attempts + sa.case((_IN_FLIGHT, 1), else_=0),
+    )
+)
+
+_RELEASE = (
+    deliveries.update()
+    .where(_OURS)
+    .values(state=DeliveryState.PENDING, claim=None, lease_until=None)
+)
+
+_RENEW = deliveries.update().where(_OURS).values(lease_until=sa.bindparam("until"))
+
+
+def claim(tx: Transaction, scope: Scope, ids: Sequence[int], lease: int) -> list[Claim]:
+    """Take those of the deliveries that are still pending, due and allowed."""
+    claimable = _CLAIMABLE.where(_about_its_run(scope.owns_run))
+    won = {"ids": tx.execute(claimable, {"ids": list(ids), "now": tx.now}).scalars().all()}
+    if not won["ids"]:
+        return []
+    tx.execute(_CLAIM, {**won, "nonce": secrets.randbits(62), "until": tx.now + lease})
+    return [Claim(*row) for row in tx.execute(_CLAIMED, won).all()]
+
+
+def intend(tx: Transaction, claims: Collection[Claim], lease: int) -> set[int]:
+    """Move claims to `sending`. Once this commits, the mails of the returned tokens may leave."""
+    if not claims:
+        return set()
+    return set(tx.execute(_INTEND, {**_fence(claims), "until": tx.now + lease}).scalars().all())
+
+
+def renew(tx: Transaction, claims: Collection[Claim], lease: int) -> None:
+    tx.execute(_RENEW, {**_fence(claims), "until": tx.now + lease})
+
+
+def accuse(tx: Transaction, suspect: Claim) -> None:
+    tx.execute(
+        deliveries.update().where(_OURS).values(strikes=suspect.strikes + 1), _fence([suspect])
+    )
+
+
+def acquit(tx: Transaction, suspect: Claim) -> None:
+    tx.execute(deliveries.update().where(_OURS).values(strikes=0, rescues=0), _fence([suspect]))
+
+
+def settle(tx: Transaction, settlements: Sequence[Settlement]) -> None:
+    """Record outcomes. Doing so twice changes nothing."""
+    accepted, released = [], []
+    for settlement in settlements:
+        if settlement.state is DeliveryState.SENT:
+            accepted.append(settlement.claim.id)
+        elif settlement.reason is None:
+            released.append(settlement.claim)
+        else:
+            _settle_setback(tx, settlement)
+    if accepted:
+        tx.execute(_ACCEPT, {"ids": accepted})
+    if released:
+        tx.execute(_RELEASE, _fence(released))
+    _record_attempts(tx, [(s.claim, s.outcome) for s in settlements if s.outcome])
+
+
+def rescue(tx: Transaction, scope: Scope) -> int:
+    """Take back what dead workers held: claims are tried again, and intents become unknown."""
+    open_runs = sa.select(runs_table.c.id).where(scope.owns_run, runs_table.c.phase == Phase.OPEN)
+    expired = deliveries.update().where(
+        deliveries.c.run_id.in_(open_runs), deliveries.c.lease_until <= tx.now
+    )
+    untried = tx.execute(
+        expired.where(one_of(deliveries.c.state, DeliveryState.CLAIMED)).values(
+            state=DeliveryState.PENDING,
+            claim=None,
+            lease_until=None,
+            rescues=deliveries.c.rescues + 1,
+        )
+    ).rowcount
+    # These keep their token, since the worker may only be slow and can still tell us more.
+    in_doubt = tx.execute(
+        expired.where(one_of(deliveries.c.state, DeliveryState.SENDING))
+        .values(
+            state=DeliveryState.UNKNOWN,
+            reason=Reason.WORKER_LOST,
+            detail=None,
+            due_at=tx.now,
+            lease_until=None,
+            attempts=deliveries.c.attempts + 1,
+        )
+        .returning(deliveries.c.id, deliveries.c.claim.label("token"), deliveries.c.version_id)
+    ).all()
+    _record_attempts(tx, [(row, Outcome(Verdict.UNKNOWN, Reason.WORKER_LOST)) for row in in_doubt])
+    return untried + len(in_doubt)
+
+
+def _settle_setback(tx: Transaction, settlement: Settlement) -> None:
+    claim, outcome = settlement.claim, settlement.outcome
+    spent = outcome is not None and outcome.verdict is not Verdict.HELD
+    ours = (
+        deliveries.update()
+        .where(deliveries.c.id == claim.id, deliveries.c.claim == claim.token)
+        .values(
+            state=settlement.state,
+            reason=settlement.reason,
+            detail=settlement.detail,
+            due_at=tx.now + settlement.retry_in,
+            attempts=claim.attempts + spent,
+            claim=None,
+            lease_until=None,
+        )
+    )
+    if tx.execute(ours.where(_IN_FLIGHT)).rowcount:
+        return
+    # We were taken for dead, but our late word is still the best there is on what happened.
+    if tx.execute(ours.where(one_of(deliveries.c.state, DeliveryState.UNKNOWN))).rowcount:
+        runs.reopen(tx, claim.run_id)
+
+
+def _record_attempts(tx: Transaction, made: Sequence[tuple[Claim | AnyRow, Outcome]]) -> None:
+    rows = [
+        {
+            "delivery_id": claim.id,
+            "version_id": claim.version_id,
+            "claim": claim.token,
+            "at": tx.now,
+            "verdict": outcome.verdict,
+            "reason": outcome.reason,
+            "reply": outcome.reply,
+            "provider_id": outcome.provider_id,
+        }
+        for claim, outcome in made
+    ]
+    if rows:
+        tx.insert_new(attempts, rows)
+
+
+def _fence(claims: Collection[Claim]) -> dict[str, list[int]]:
+    return {"ids": [c.id for c in claims], "tokens": [c.token for c in claims]}

@@ -1,0 +1,181 @@
+"""Reading deliveries, and moving those that no worker holds."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from mailcall.ledger import runs
+from mailcall.ledger.database import AnyRow, Transaction, to_instant
+from mailcall.ledger.scope import Scope
+from mailcall.ledger.sql import among, one_of
+from mailcall.ledger.tables import attempts, deliveries, versions
+from mailcall.ledger.tables import runs as runs_table
+from mailcall.model.keys import Person
+from mailcall.model.results import Attempt, Delivery
+from mailcall.model.states import DeliveryState, Reason
+
+
+@dataclass(frozen=True, slots=True)
+class Outlook:
+    in_flight: bool
+    next_due: int | None
+    awaits_send_time: bool
+    """The next delivery in line has not reached its send time, as opposed to backing off."""
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    id: int
+    run_id: int
+    delivery: Delivery
+
+
+_LISTING = sa.select(deliveries, versions.c.number.label("version")).join(
+    versions, versions.c.id == deliveries.c.version_id
+)
+
+
+def count(tx: Transaction, run_id: int) -> dict[DeliveryState, int]:
+    # A range count for each state is several times quicker than GROUP BY.
+    counters = (
+        sa.select(sa.func.count()).where(_in(run_id, state)).scalar_subquery()
+        for state in DeliveryState
+    )
+    return dict(zip(DeliveryState, tx.execute(sa.select(*counters)).one(), strict=True))
+
+
+def outlook(tx: Transaction, run_id: int) -> Outlook:
+    """Say whether anything is left to do, at a cost that does not grow with the run."""
+    in_flight = sa.exists().where(_in(run_id, DeliveryState.CLAIMED, DeliveryState.SENDING))
+    pending = sa.select(deliveries.c.due_at, deliveries.c.deliver_at).where(
+        _in(run_id, DeliveryState.PENDING)
+    )
+    first = tx.execute(pending.order_by(deliveries.c.due_at).limit(1)).first()
+    return Outlook(
+        in_flight=tx.execute(sa.select(in_flight)).scalar_one(),
+        next_due=first.due_at if first else None,
+        awaits_send_time=first is not None and first.deliver_at > tx.now,
+    )
+
+
+def id_range(tx: Transaction, run_id: int) -> range:
+    ids = sa.select(sa.func.min(deliveries.c.id), sa.func.max(deliveries.c.id))
+    first, last = tx.execute(ids.where(deliveries.c.run_id == run_id)).one()
+    return range(first, last + 1) if first else range(0)
+
+
+def page(
+    tx: Transaction, run_id: int, state: DeliveryState | None, *, within: range, limit: int
+) -> list[Found]:
+    """List a run's deliveries in the order of its source."""
+    # The addition keeps the planner on the primary key; the run's index would mean a sort a page.
+    query = _LISTING.where(
+        deliveries.c.run_id + 0 == run_id,
+        deliveries.c.id >= within.start,
+        deliveries.c.id < within.stop,
+    )
+    if state is not None:
+        query = query.where(deliveries.c.state == state)
+    return [_found(row) for row in tx.execute(query.order_by(deliveries.c.id).limit(limit)).all()]
+
+
+def of_person(tx: Transaction, scope: Scope, person: Person) -> list[Found]:
+    """List a person's deliveries, the newest first."""
+    in_scope = sa.select(runs_table.c.id).where(scope.owns_run)
+    query = _LISTING.where(_is(person, in_scope)).order_by(deliveries.c.id.desc())
+    return [_found(row) for row in tx.execute(query)]
+
+
+def includes(tx: Transaction, run_id: int, person: Person) -> bool:
+    return tx.execute(sa.select(deliveries.c.id).where(_is(person, [run_id]))).first() is not None
+
+
+def history(tx: Transaction, delivery_ids: Sequence[int]) -> dict[int, list[Attempt]]:
+    query = (
+        sa.select(attempts, versions.c.number.label("version"))
+        .join(versions, versions.c.id == attempts.c.version_id)
+        .where(among(attempts.c.delivery_id, "ids"))
+        .order_by(attempts.c.id)
+    )
+    made: dict[int, list[Attempt]] = defaultdict(list)
+    for row in tx.execute(query, {"ids": list(delivery_ids)}):
+        attempt = Attempt.model_validate({**row._asdict(), "at": to_instant(row.at)})
+        made[row.delivery_id].append(attempt)
+    return made
+
+
+def hasten(tx: Transaction, run_id: int) -> None:
+    """Bring future send times forward to now. Backoffs stay as they are."""
+    waiting = deliveries.update().where(
+        _in(run_id, DeliveryState.PENDING), deliveries.c.deliver_at > tx.now
+    )
+    tx.execute(waiting.values(deliver_at=tx.now, due_at=tx.now))
+
+
+def requeue(tx: Transaction, run_id: int, state: DeliveryState, person: Person | None) -> int:
+    """Make settled deliveries pending again, with a fresh allowance of attempts."""
+    return _reopen(tx, run_id, _chosen(run_id, state, person), forgiven=deliveries.c.attempts)
+
+
+def resend_once(tx: Transaction, run_id: int, *, unknown_since: int) -> int:
+    chosen = sa.and_(
+        _in(run_id, DeliveryState.UNKNOWN),
+        deliveries.c.due_at <= unknown_since,
+        ~deliveries.c.resent,
+    )
+    return _reopen(tx, run_id, chosen, resent=True)
+
+
+def settle_unknown(
+    tx: Transaction, run_id: int, state: DeliveryState, reason: Reason, person: Person | None = None
+) -> int:
+    chosen = deliveries.update().where(_chosen(run_id, DeliveryState.UNKNOWN, person))
+    return tx.execute(chosen.values(state=state, reason=reason, claim=None)).rowcount
+
+
+def runs_in_doubt(tx: Transaction, scope: Scope, reports: Sequence[str]) -> list[runs.Run]:
+    in_doubt = sa.exists().where(_in(runs_table.c.id, DeliveryState.UNKNOWN))
+    query = runs_table.select().where(scope.owns_run, runs_table.c.report.in_(reports), in_doubt)
+    return [runs.Run(*row) for row in tx.execute(query)]
+
+
+def _reopen(tx: Transaction, run_id: int, chosen: sa.ColumnElement[bool], **values: object) -> int:
+    runs.lock(tx, run_id)
+    moved = tx.execute(
+        deliveries.update()
+        .where(chosen)
+        .values(state=DeliveryState.PENDING, reason=None, detail=None, due_at=tx.now, claim=None)
+        .values(rescues=0, strikes=0, **values)
+    ).rowcount
+    if moved:
+        runs.reopen(tx, run_id)
+    return moved
+
+
+def _in(run_id: int | sa.ColumnElement[int], *states: DeliveryState) -> sa.ColumnElement[bool]:
+    return sa.and_(deliveries.c.run_id == run_id, one_of(deliveries.c.state, *states))
+
+
+def _chosen(run_id: int, state: DeliveryState, person: Person | None) -> sa.ColumnElement[bool]:
+    if person is None:
+        return _in(run_id, state)
+    return sa.and_(_is(person, [run_id]), one_of(deliveries.c.state, state))
+
+
+def _is(person: Person, run_ids: sa.Select[Any] | list[int]) -> sa.ColumnElement[bool]:
+    other = deliveries.alias()
+    theirs = sa.select(other.c.id).where(other.c.run_id.in_(run_ids))
+    return deliveries.c.id.in_(
+        sa.union(
+            theirs.where(other.c.id_hash == person.id_hash),
+            theirs.where(other.c.address_hash == person.address_hash),
+        )
+    )
+
+
+def _found(row: AnyRow) -> Found:
+    fields = {**row._asdict(), "deliver_at": to_instant(row.deliver_at)}
+    return Found(row.id, row.run_id, Delivery.model_validate(fields))

@@ -1,0 +1,201 @@
+"""Versions: the frozen content and audience of a run, and the builds that make them."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypedDict
+
+import sqlalchemy as sa
+
+from mailcall.ledger import runs
+from mailcall.ledger.database import Transaction
+from mailcall.ledger.scope import Scope
+from mailcall.ledger.tables import Phase, VersionState, deliveries, snapshots, versions
+from mailcall.ledger.tables import runs as runs_table
+from mailcall.model.states import DeliveryState, Reason
+
+
+class BuildLostError(Exception):
+    """Another worker has taken the build over."""
+
+
+@dataclass(frozen=True, slots=True)
+class Build:
+    """The right to write one version, for as long as its lease is renewed."""
+
+    version_id: int
+    token: int
+    tries: int
+    run: runs.Run
+
+
+@dataclass(frozen=True, slots=True)
+class Version:
+    id: int
+    number: int
+    dropped: int
+
+
+class SnapshotRow(TypedDict):
+    version_id: int
+    send_key: str
+    recipient: str
+    email: str
+    id_hash: bytes
+    address_hash: bytes
+    deliver_at: int
+    state: DeliveryState
+    reason: Reason | None
+    detail: str | None
+    data: bytes | None
+
+
+def request_first(tx: Transaction, run: runs.Run) -> None:
+    """Ask for a run's first version, or for another try at one that failed."""
+    insert = tx.upsert(versions).values(
+        run_id=run.id, number=1, state=VersionState.BUILDING, created_at=tx.now
+    )
+    tx.execute(
+        insert.on_conflict_do_update(
+            index_elements=["run_id", "number"],
+            set_={"state": VersionState.BUILDING, "tries": 0},
+            where=versions.c.state == VersionState.FAILED,
+        )
+    )
+    runs.update(tx, run.id, phase=Phase.BUILDING, reason=None, detail=None)
+
+
+def take_unattended(
+    tx: Transaction, scope: Scope, lease: int, only_run: int | None = None
+) -> list[tuple[int, int]]:
+    """Give the run and version of each build that is neither queued nor under way."""
+    unattended = versions.update().where(
+        versions.c.state == VersionState.BUILDING,
+        _in_scope(scope),
+        _nobody_builds(tx),
+        sa.func.coalesce(versions.c.republish_at, 0) <= tx.now,
+    )
+    if only_run is not None:
+        unattended = unattended.where(versions.c.run_id == only_run)
+    taken = unattended.values(republish_at=tx.now + lease)
+    return [
+        (run, id_) for run, id_ in tx.execute(taken.returning(versions.c.run_id, versions.c.id))
+    ]
+
+
+def forget_published(tx: Transaction, run_id: int) -> None:
+    tx.execute(versions.update().where(versions.c.run_id == run_id).values(republish_at=None))
+
+
+def claim(tx: Transaction, scope: Scope, version_id: int, lease: int) -> Build | None:
+    token = secrets.randbits(62)
+    claimed = tx.execute(
+        versions.update()
+        .where(
+            versions.c.id == version_id,
+            versions.c.state == VersionState.BUILDING,
+            _in_scope(scope),
+            _nobody_builds(tx),
+        )
+        .values(
+            claim=token, lease_until=tx.now + lease, republish_at=None, tries=versions.c.tries + 1
+        )
+        .returning(versions.c.run_id, versions.c.tries)
+    ).first()
+    if claimed is None:
+        return None
+    return Build(version_id, token, claimed.tries, runs.get(tx, claimed.run_id))
+
+
+def renew(tx: Transaction, build: Build, lease: int) -> None:
+    _update_if_ours(tx, build, lease_until=tx.now + lease)
+
+
+def release(tx: Transaction, build: Build) -> None:
+    """Hand a build back on an orderly stop, which does not count against it."""
+    _update_if_ours(tx, build, claim=None, lease_until=None, tries=build.tries - 1)
+
+
+def begin(tx: Transaction, build: Build, content: bytes, id_kind: str) -> None:
+    """Start afresh: one version never mixes two readings of its sources."""
+    _update_if_ours(tx, build, content=content, id_kind=id_kind)
+    _discard_snapshots(tx, build)
+
+
+def add_snapshots(tx: Transaction, build: Build, rows: Sequence[SnapshotRow], lease: int) -> None:
+    renew(tx, build, lease)
+    tx.execute(snapshots.insert(), rows)
+
+
+def publish(tx: Transaction, build: Build, *, dropped: int) -> None:
+    """Turn the snapshots into deliveries. Nobody sees a part of an audience."""
+    run = runs.lock(tx, build.run.id)
+    _end(tx, build, VersionState.READY, dropped=dropped, frozen_at=tx.now)
+    copied = {c.name: c for c in snapshots.c if c.name not in ("id", "data")}
+    deliver_at: sa.ColumnElement[int] = snapshots.c.deliver_at
+    if run.immediate:
+        deliver_at = sa.case((deliver_at > tx.now, tx.now), else_=deliver_at)
+    columns = {
+        **copied,
+        "run_id": sa.literal(run.id),
+        "deliver_at": deliver_at,
+        "due_at": deliver_at,
+    }
+    audience = sa.select(*columns.values()).where(snapshots.c.version_id == build.version_id)
+    tx.execute(deliveries.insert().from_select(list(columns), audience.order_by(snapshots.c.id)))
+    total = sa.select(sa.func.count()).where(deliveries.c.run_id == run.id).scalar_subquery()
+    runs.update(tx, run.id, phase=Phase.OPEN, total=total)
+
+
+def fail(tx: Transaction, build: Build, cause: str) -> None:
+    runs.lock(tx, build.run.id)
+    _end(tx, build, VersionState.FAILED, content=None)
+    _discard_snapshots(tx, build)
+    runs.update(tx, build.run.id, phase=Phase.FAILED, reason=Reason.BUILD_ERROR, detail=cause)
+
+
+def newest(tx: Transaction, run_id: int) -> Version | None:
+    """Find the run's newest version that was completed."""
+    row = tx.execute(
+        sa.select(versions.c.id, versions.c.number, versions.c.dropped)
+        .where(versions.c.run_id == run_id, versions.c.frozen_at.is_not(None))
+        .order_by(versions.c.number.desc())
+        .limit(1)
+    ).first()
+    return Version(*row) if row else None
+
+
+def is_being_built(tx: Transaction, run_id: int) -> bool:
+    leased = sa.exists().where(versions.c.run_id == run_id, ~_nobody_builds(tx))
+    return bool(tx.execute(sa.select(leased)).scalar_one())
+
+
+def content(tx: Transaction, version_id: int) -> tuple[bytes, int]:
+    """Give a version's content, and the time when it was frozen."""
+    query = sa.select(versions.c.content, versions.c.frozen_at).where(versions.c.id == version_id)
+    row = tx.execute(query).one()
+    return row.content, row.frozen_at
+
+
+def _in_scope(scope: Scope) -> sa.ColumnElement[bool]:
+    return sa.exists().where(runs_table.c.id == versions.c.run_id, scope.owns_run)
+
+
+def _nobody_builds(tx: Transaction) -> sa.ColumnElement[bool]:
+    return sa.func.coalesce(versions.c.lease_until, 0) <= tx.now
+
+
+def _discard_snapshots(tx: Transaction, build: Build) -> None:
+    tx.execute(snapshots.delete().where(snapshots.c.version_id == build.version_id))
+
+
+def _end(tx: Transaction, build: Build, state: VersionState, **values: object) -> None:
+    _update_if_ours(tx, build, state=state, claim=None, lease_until=None, **values)
+
+
+def _update_if_ours(tx: Transaction, build: Build, **values: object) -> None:
+    ours = versions.update().where(
+        versions.c.id == build.version_id, versions.c.claim == build.token
+    )
+    if not tx.execute(ours.values(values)).rowcount:
+        raise BuildLostError

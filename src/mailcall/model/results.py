@@ -1,0 +1,116 @@
+"""What `Project` answers with. The JSON of the CLI is these, field for field."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, PlainSerializer
+
+from mailcall.model.outcome import Verdict
+from mailcall.model.states import DeliveryState, Reason, RunState
+
+
+def format_instant(instant: datetime) -> str:
+    return instant.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+Instant = Annotated[datetime, PlainSerializer(format_instant, when_used="json")]
+
+
+class Result(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class RunStatus(Result):
+    report: str
+    period: str
+    version: int | None
+    """The newest complete version, if there is one."""
+    state: RunState
+    total: int
+    counts: dict[DeliveryState, int]
+    """Every state is present, and the counts add up to `total`."""
+    reason: Reason | None
+    detail: str | None
+    rehearsal: bool
+    dropped: int
+    """Rows of the source that only repeated an earlier one."""
+    send_at: Instant
+    next_due_at: Instant | None
+    """When the next pending delivery may be tried."""
+    finished_at: Instant | None
+
+    @property
+    def needs_attention(self) -> bool:
+        return self.state in (RunState.PAUSED, RunState.HELD, RunState.FAILED) or any(
+            self.counts[state] for state in (DeliveryState.FAILED, DeliveryState.UNKNOWN)
+        )
+
+
+class RunResult(RunStatus):
+    """A run's status after a request that acted on it."""
+
+    changed: int
+    """How many deliveries the request moved on. Zero: there was nothing to do."""
+    outbox: Path | None = None
+    """Where a rehearsal's mails are."""
+
+
+class Delivery(Result):
+    recipient: str
+    email: str
+    state: DeliveryState
+    reason: Reason | None
+    deliver_at: Instant
+    attempts: int
+    detail: str | None
+    version: int
+    send_key: str
+
+
+class Attempt(Result):
+    at: Instant
+    version: int
+    verdict: Verdict
+    reason: Reason | None
+    reply: str | None
+    provider_id: str | None
+
+
+class Explanation(Delivery):
+    """One delivery, with all that happened to it."""
+
+    report: str
+    period: str
+    run_state: RunState
+    history: list[Attempt]
+
+
+class Send(Result):
+    period: str
+    start: Instant
+    end: Instant
+    deliver_at: Instant
+
+
+class Preview(Result):
+    to: str
+    subject: str
+    text: str
+    html: str | None
+    warnings: list[str]
+    recipient: str
+    period: str
+    sent_to: str | None = None
+
+
+class Finding(Result):
+    subject: str
+    """What was checked, such as `mailer` or `report weekly`."""
+    level: Literal["ok", "warning", "error"]
+    message: str
+
+
+class Checkup(Result):
+    ok: bool
+    findings: list[Finding]

@@ -1,0 +1,54 @@
+"""What became of each mail, by run or by person."""
+
+from collections.abc import Iterator
+
+from mailcall.ledger import deliveries, runs
+from mailcall.model.errors import UsageError
+from mailcall.model.results import Delivery, Explanation
+from mailcall.model.states import DeliveryState
+from mailcall.operations import status
+from mailcall.pipeline.context import Context
+
+_PAGE = 1000
+
+
+def list_deliveries(
+    context: Context, report: str, period: str | None, state: str | None
+) -> Iterator[Delivery]:
+    if state is not None and state.lower() not in list(DeliveryState):
+        raise UsageError(f"A delivery's state is one of: {', '.join(DeliveryState)}.")
+    with context.database.read() as tx:
+        run = status.find_run(tx, context, report, period)
+        ids = deliveries.id_range(tx, run.id)
+    return _stream(context, run.id, DeliveryState(state.lower()) if state else None, ids)
+
+
+def _stream(
+    context: Context, run_id: int, state: DeliveryState | None, ids: range
+) -> Iterator[Delivery]:
+    # A transaction for each page, so that a slow reader holds nothing open.
+    while True:
+        with context.database.read() as tx:
+            page = deliveries.page(tx, run_id, state, within=ids, limit=_PAGE)
+        if not page:
+            return
+        yield from (found.delivery for found in page)
+        ids = range(page[-1].id + 1, ids.stop)
+
+
+def explain(context: Context, who: str) -> list[Explanation]:
+    with context.database.read() as tx:
+        found = deliveries.of_person(tx, context.scope, context.scope.keys.person(who))
+        history = deliveries.history(tx, [each.id for each in found])
+        of_run = {id_: runs.get(tx, id_) for id_ in {each.run_id for each in found}}
+        states = {id_: status.standing(tx, context, run).state for id_, run in of_run.items()}
+    return [
+        Explanation(
+            **dict(each.delivery),
+            report=of_run[each.run_id].report,
+            period=of_run[each.run_id].period,
+            run_state=states[each.run_id],
+            history=history[each.id],
+        )
+        for each in found
+    ]

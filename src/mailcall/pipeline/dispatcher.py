@@ -1,0 +1,109 @@
+"""The dispatcher: keeps a bounded window of due work in the queue, and replaces what it loses."""
+
+import secrets
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from itertools import groupby, islice
+from math import ceil
+
+from mailcall.ledger import batches, holds, runs, versions
+from mailcall.ledger.batches import Batch
+from mailcall.ledger.database import Transaction, to_millis
+from mailcall.model.errors import QueueError
+from mailcall.pipeline.context import Context
+from mailcall.pipeline.tasks import run_to_end, transact
+from mailcall.queues import Envelope, Lane, Queue, partition
+
+# Work that is due later than this stays in the ledger, where it can still be moved or cancelled
+# and takes no place in the window. A transport with a shorter limit on delays shortens it.
+_LOOKAHEAD = timedelta(seconds=2)
+
+# With no worker running, every batch looks lost. Waiting longer each time keeps the queue small.
+_MAX_DOUBLINGS = 4
+
+
+class Dispatcher:
+    def __init__(self, context: Context, queue: Queue, only_run: int | None = None) -> None:
+        self._context = context
+        self._queue = queue
+        self._only_run = only_run
+
+    async def dispatch(self) -> None:
+        """Make one pass. Any number of dispatchers may do so at once."""
+        database = self._context.database
+        planned = await transact(database, self._plan)
+        try:
+            for delay, envelopes in planned.items():
+                await self._queue.publish(envelopes, timedelta(seconds=delay))
+        except QueueError:
+            names = [envelope.batch for envelopes in planned.values() for envelope in envelopes]
+            await transact(database, batches.remove, names)
+            raise
+
+    def _plan(self, tx: Transaction) -> dict[int, list[Envelope]]:
+        """Record what is about to be published, and give it by its delay in seconds."""
+        scope = self._context.scope
+        planned: dict[int, list[Envelope]] = defaultdict(list)
+        for run_id, version_id in versions.take_unattended(
+            tx, scope, self._context.lease, self._only_run
+        ):
+            planned[0] += self._envelopes(Lane.BUILD, run_id, [version_id])
+        hold = holds.current(tx, scope)
+        if hold is None or hold.probe_at <= tx.now:
+            for run in runs.lock_sendable(tx, scope, self._only_run):
+                for delay, envelope in self._fill_window(tx, run, probing=hold is not None):
+                    planned[delay].append(envelope)
+        return planned
+
+    def _fill_window(
+        self, tx: Transaction, run: runs.Run, *, probing: bool
+    ) -> Iterator[tuple[int, Envelope]]:
+        settings = self._context.settings
+        window, size = (1, 1) if probing else (settings.queue.window, settings.worker.batch_size)
+        published = batches.in_queue(tx, run.id)
+        lost = [batch for batch in published if batch.republish_at <= tx.now]
+        queued = [batch for batch in published if batch.republish_at > tx.now]
+        batches.remove(tx, [batch.name for batch in lost])
+        losses = max((batch.losses + 1 for batch in lost), default=0)
+        room = window - len(queued)
+        if room <= 0:
+            return
+        due = batches.next_due(
+            tx,
+            run.id,
+            until=tx.now + to_millis(min(_LOOKAHEAD, self._queue.limits.max_delay)),
+            count=room * size,
+            besides={id_ for batch in queued for id_ in batch.delivery_ids},
+        )
+        patience = self._context.lease << min(losses, _MAX_DOUBLINGS)
+        for delay, envelope in islice(self._split(run, due, size, tx.now), room):
+            ids = envelope.ids
+            visible_at = tx.now + delay * 1000
+            batches.add(
+                tx, Batch(envelope.batch, run.id, ids, losses, visible_at, visible_at + patience)
+            )
+            yield delay, envelope
+
+    def _split(
+        self, run: runs.Run, due: list[tuple[int, int]], size: int, now: int
+    ) -> Iterator[tuple[int, Envelope]]:
+        for delay, group in groupby(due, key=lambda row: max(0, ceil((row[1] - now) / 1000))):
+            while ids := [id_ for id_, _ in islice(group, size)]:
+                for envelope in self._envelopes(Lane.SEND, run.id, ids):
+                    yield delay, envelope
+
+    def _envelopes(self, lane: Lane, run_id: int, ids: Sequence[int]) -> list[Envelope]:
+        name = secrets.token_hex(8)
+        whole = Envelope(lane, self._context.scope.name, name, run_id, tuple(map(str, ids)))
+        return partition(whole, self._queue)
+
+
+def publish_once(context: Context, only_run: int | None = None) -> None:
+    """Put what is due in the queue, for workers elsewhere."""
+
+    async def publish() -> None:
+        async with context.open_queue() as queue:
+            await Dispatcher(context, queue, only_run).dispatch()
+
+    run_to_end(publish())

@@ -1,0 +1,38 @@
+"""Reading a report's templates and sources as they are now."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from mailcall.compose import Content, freeze
+from mailcall.config.settings import Settings
+from mailcall.model.period import Period
+from mailcall.model.rows import Row
+from mailcall.sources import Audience, probe
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    content: Content
+    audience: Audience
+
+
+@contextmanager
+def open_draft(settings: Settings, report: str, period: Period) -> Iterator[Draft]:
+    with Audience(settings.report(report), period, settings.root) as audience:
+        yield Draft(_freeze(settings, report, period, audience.shared), audience)
+
+
+def preflight(settings: Settings, report: str, period: Period) -> None:
+    """Raise for the faults that show without running a query."""
+    _freeze(settings, report, period, {})
+    probe(settings.report(report), period, settings.root)
+
+
+def _freeze(
+    settings: Settings, report: str, period: Period, shared: Mapping[str, list[Row]]
+) -> Content:
+    def read(path: str) -> bytes:
+        return (settings.root / path).read_bytes()
+
+    return freeze(report, settings.report(report), period, shared, read)

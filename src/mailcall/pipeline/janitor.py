@@ -1,0 +1,21 @@
+"""The janitor: takes back what dead workers held, and closes the runs that are complete."""
+
+import logging
+
+from mailcall.ledger import batches, claims, runs
+from mailcall.pipeline.context import Context
+
+log = logging.getLogger(__name__)
+
+
+def sweep(context: Context) -> None:
+    with context.database.write() as tx:
+        rescued = claims.rescue(tx, context.scope)
+    if rescued:
+        log.info("leases expired", extra={"deliveries": rescued})
+    with context.database.write() as tx:
+        finished = runs.finish_settled(tx, context.scope)
+        for run in finished:
+            batches.forget_published(tx, run.id)
+    for run in finished:
+        log.info("run done", extra={"run": run.id, "report": run.report, "period": run.period})

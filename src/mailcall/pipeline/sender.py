@@ -1,0 +1,185 @@
+"""The sender: claims a batch, and takes each of its mails through the mailer to an outcome."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from functools import partial
+
+from mailcall.ledger import batches, claims, holds
+from mailcall.ledger.claims import Claim, Settlement
+from mailcall.ledger.database import Transaction
+from mailcall.ledger.holds import Hold
+from mailcall.mailers.port import Mailer
+from mailcall.model.mail import Mail
+from mailcall.model.outcome import Outcome, Verdict
+from mailcall.model.states import Reason
+from mailcall.pipeline import policy
+from mailcall.pipeline.context import Context
+from mailcall.pipeline.renderer import Renderer
+from mailcall.pipeline.tasks import transact, wait_for_any
+from mailcall.pipeline.writer import Writer
+from mailcall.queues import Envelope
+
+log = logging.getLogger(__name__)
+
+# On a stop, how long a mail may take to reach its intent. After the intent it is always awaited.
+_GRACE_SECONDS = 3
+
+_WITHHELD = Outcome(Verdict.WITHHELD)
+
+
+@dataclass(slots=True, eq=False)
+class _Batch:
+    unsettled: dict[int, Claim]
+    probes: Hold | None
+    """The hold that this batch of one puts to the test."""
+    faults_seen: int
+    settled: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Sender:
+    def __init__(
+        self, context: Context, mailer: Mailer, stop: asyncio.Event, on_claim: Callable[[], None]
+    ) -> None:
+        self._context = context
+        self._mailer = mailer
+        self._stop = stop
+        self._on_claim = on_claim
+        self._writer = Writer(context, stop)
+        self._renderer = Renderer(context, self._writer)
+        self._batches: set[_Batch] = set()
+        # Mails are rendered ahead, while the connections wait for their replies.
+        self._rendered: asyncio.Queue[tuple[_Batch, Claim, Mail]] = asyncio.Queue(
+            context.settings.mailer.connections
+        )
+        self._before_intent: set[asyncio.Timeout] = set()
+        self._faults_seen = 0
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Leave only after `stop`, and after the last call of `handle` has returned."""
+        async with asyncio.TaskGroup() as group:
+            work = [self._writer.run(), self._heartbeat(), self._hurry_on_stop()]
+            work += [self._deliver() for _ in range(self._context.settings.mailer.connections)]
+            tasks = [group.create_task(coroutine) for coroutine in work]
+            yield
+            await self._rendered.join()
+            await self._writer.flush()
+            for task in tasks:
+                task.cancel()
+
+    async def handle(self, envelope: Envelope) -> None:
+        faults_seen = self._faults_seen
+        claimed, probes = await transact(self._context.database, self._claim, envelope)
+        self._on_claim()
+        if not claimed:
+            return
+        batch = _Batch({claim.id: claim for claim in claimed}, probes, faults_seen)
+        self._batches.add(batch)
+        await self._feed(batch, claimed)
+        # A mail that hangs keeps its lease, but must not keep the next batch waiting.
+        await wait_for_any(batch.settled, seconds=self._context.heartbeat_seconds)
+        await self._writer.flush()
+
+    def _claim(self, tx: Transaction, envelope: Envelope) -> tuple[list[Claim], Hold | None]:
+        scope, lease = self._context.scope, self._context.lease
+        batches.remove(tx, [envelope.batch])
+        ids = envelope.ids
+        hold = holds.current(tx, scope)
+        if hold is None:
+            return claims.claim(tx, scope, ids, lease), None
+        if not holds.take_probe(tx, scope, lease):
+            return [], None
+        probe = claims.claim(tx, scope, ids[:1], lease)
+        if not probe:
+            holds.probe_now(tx, scope)
+        return probe, hold
+
+    async def _feed(self, batch: _Batch, claimed: list[Claim]) -> None:
+        waiting = deque(claimed)
+        try:
+            versions = await self._renderer.load(claimed)
+            while waiting and not self._must_hand_back(batch):
+                claim = waiting[0]
+                rendered = await self._renderer.render(claim, versions[claim.version_id])
+                if isinstance(rendered, Mail):
+                    await self._rendered.put((batch, claim, rendered))
+                else:
+                    self._settle(batch, rendered)
+                waiting.popleft()
+        finally:
+            for claim in waiting:
+                self._settle(batch, Settlement(claim))
+
+    async def _deliver(self) -> None:
+        """Drive one connection."""
+        settings = self._context.settings.worker
+        while True:
+            batch, claim, mail = await self._rendered.get()
+            outcome = _WITHHELD if self._must_hand_back(batch) else await self._attempt(claim, mail)
+            self._settle(batch, policy.settlement_for(claim, outcome, settings))
+            self._rendered.task_done()
+
+    async def _attempt(self, claim: Claim, mail: Mail) -> Outcome:
+        def intent() -> asyncio.Future[bool]:
+            self._before_intent.discard(deadline)
+            if deadline.expired():
+                raise asyncio.CancelledError
+            deadline.reschedule(None)
+            return self._writer.intend(claim)
+
+        deadline = asyncio.timeout(None)
+        self._before_intent.add(deadline)
+        try:
+            async with deadline:
+                return await self._mailer.send(mail, intent)
+        except Exception as error:
+            if deadline.expired():
+                return _WITHHELD
+            # Only the type is kept, because the text of a stray exception may quote the mail.
+            cause = f"The mailer broke with {type(error).__name__}."
+            log.error("%s", cause, extra={"delivery": claim.id})
+            if deadline in self._before_intent:
+                return Outcome(Verdict.DEFERRED, Reason.CONNECTION_LOST, cause)
+            return Outcome(Verdict.UNKNOWN, Reason.REPLY_LOST, cause)
+        finally:
+            self._before_intent.discard(deadline)
+
+    def _must_hand_back(self, batch: _Batch) -> bool:
+        return self._stop.is_set() or batch.faults_seen != self._faults_seen
+
+    def _settle(self, batch: _Batch, settlement: Settlement) -> None:
+        self._writer.settle(settlement)
+        self._judge_mailer(batch.probes, settlement.outcome)
+        del batch.unsettled[settlement.claim.id]
+        if not batch.unsettled:
+            self._batches.remove(batch)
+            batch.settled.set()
+
+    def _judge_mailer(self, probed: Hold | None, outcome: Outcome | None) -> None:
+        scope = self._context.scope
+        if outcome is not None and outcome.verdict is Verdict.HELD:
+            self._faults_seen += 1
+            probes = probed.probes + 1 if probed else 0
+            pause = policy.pause_before_probe(outcome, probes, self._context.settings.worker)
+            self._writer.also(
+                lambda tx: holds.place(tx, scope, outcome, probes=probes, pause=pause)
+            )
+            log.info("mailer held", extra={"reason": outcome.reason})
+        elif probed is not None:
+            self._writer.also(partial(holds.lift if outcome else holds.probe_now, scope=scope))
+
+    async def _heartbeat(self) -> None:
+        while True:
+            await asyncio.sleep(self._context.heartbeat_seconds)
+            if held := [claim for batch in self._batches for claim in batch.unsettled.values()]:
+                self._writer.also(partial(claims.renew, claims=held, lease=self._context.lease))
+
+    async def _hurry_on_stop(self) -> None:
+        await self._stop.wait()
+        soon = asyncio.get_running_loop().time() + _GRACE_SECONDS
+        for deadline in self._before_intent:
+            deadline.reschedule(soon)

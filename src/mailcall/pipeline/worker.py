@@ -1,0 +1,105 @@
+"""A worker: every stage that consumes, on one event loop in a thread of its own."""
+
+import asyncio
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+from typing import Self
+
+from mailcall.mailers import create_mailer
+from mailcall.pipeline import janitor, reconciler
+from mailcall.pipeline.builder import Builder
+from mailcall.pipeline.context import Context
+from mailcall.pipeline.dispatcher import Dispatcher
+from mailcall.pipeline.sender import Sender
+from mailcall.pipeline.tasks import repeat
+from mailcall.queues import Envelope, Lane
+from mailcall.queues.port import Handler
+
+if sys.platform == "win32":
+    from asyncio import new_event_loop
+else:
+    from uvloop import new_event_loop
+
+_BUILDS_AT_ONCE = 4
+_BATCHES_AT_ONCE = 4
+_DISPATCH_SECONDS = 0.5
+_SWEEP_SECONDS = 1.0
+_RECONCILE_SECONDS = 15.0
+
+
+class Worker:
+    """Works from `with` until its end, which waits for the mails in flight."""
+
+    def __init__(self, context: Context, *, only_run: int | None = None) -> None:
+        self._context = context
+        self._only_run = only_run
+        self._loop = new_event_loop()
+        self._stop = asyncio.Event()
+        self._started: Future[None] = Future()
+        self._ended: Future[None] = Future()
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._main, name="mailcall-worker", daemon=True).start()
+        try:
+            wait([self._started, self._ended], return_when=FIRST_COMPLETED)
+            self.raise_if_dead()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with suppress(RuntimeError):  # The loop is closed if the worker has died.
+            self._loop.call_soon_threadsafe(self._stop.set)
+        self._ended.result()
+
+    def raise_if_dead(self) -> None:
+        if self._ended.done():
+            self._ended.result()
+
+    def _main(self) -> None:
+        try:
+            with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+                runner.run(self._work())
+        except BaseException as error:
+            while isinstance(error, BaseExceptionGroup):
+                error = error.exceptions[0]
+            self._ended.set_exception(error)
+        else:
+            self._ended.set_result(None)
+
+    async def _work(self) -> None:
+        context, stop = self._context, self._stop
+        wake = asyncio.Event()
+        async with AsyncExitStack() as stack:
+            mailer = create_mailer(context.settings.mailer, context.settings.root)
+            stack.push_async_callback(mailer.close)
+            queue = await stack.enter_async_context(context.open_queue())
+            sender = Sender(context, mailer, stop, on_claim=wake.set)
+            await stack.enter_async_context(sender.running())
+            group = await stack.enter_async_context(asyncio.TaskGroup())
+
+            def consume(lane: Lane, handler: Handler, concurrency: int) -> None:
+                async def handle(envelope: Envelope) -> None:
+                    # Another ledger's ids mean nothing here. Its dispatcher will publish again.
+                    if envelope.scope == context.scope.name:
+                        await handler(envelope)
+                        wake.set()
+
+                group.create_task(queue.consume(lane, handle, concurrency=concurrency, stop=stop))
+
+            def every(seconds: float, chore: Callable[[Context], object]) -> None:
+                in_thread = partial(asyncio.to_thread, chore, context)
+                group.create_task(repeat(in_thread, seconds=seconds, stop=stop))
+
+            consume(Lane.BUILD, Builder(context, stop).handle, _BUILDS_AT_ONCE)
+            consume(Lane.SEND, sender.handle, _BATCHES_AT_ONCE)
+            dispatch = Dispatcher(context, queue, self._only_run).dispatch
+            group.create_task(repeat(dispatch, seconds=_DISPATCH_SECONDS, stop=stop, wake=wake))
+            every(_SWEEP_SECONDS, janitor.sweep)
+            every(_RECONCILE_SECONDS, reconciler.apply_policies)
+            self._started.set_result(None)

@@ -1,0 +1,163 @@
+"""The facade: one method for each command, and the wiring behind them."""
+
+import os
+import threading
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Self
+
+from mailcall.config import load_settings
+from mailcall.config.settings import Settings
+from mailcall.ledger import open_database
+from mailcall.ledger.scope import Scope
+from mailcall.model.clock import Clock, system_clock
+from mailcall.model.results import (
+    Checkup,
+    Delivery,
+    Explanation,
+    Preview,
+    RunResult,
+    RunStatus,
+    Send,
+)
+from mailcall.model.states import DeliveryState
+from mailcall.operations import check, explain, periods, preview, run, scaffold, settle, status
+from mailcall.pipeline.context import Context
+
+
+class Project:
+    """A folder with a `mailcall.toml`. Safe to share between threads.
+
+    Where a method acts on a run and no `period` is given, it takes the report's latest run.
+    `recipient` and `who` are an id or an address.
+    """
+
+    def __init__(self, settings: Settings, clock: Clock | None = None) -> None:
+        self._settings = settings
+        self._clock = clock
+        self._opened: Context | None = None
+        self._opening = threading.Lock()
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str] = ".", *, clock: Clock | None = None) -> Self:
+        """Read a project's configuration. The ledger is opened when it is first needed."""
+        return cls(load_settings(Path(path)), clock)
+
+    @classmethod
+    def init(cls, path: str | os.PathLike[str]) -> Self:
+        """Write a working sample project, overwriting nothing."""
+        scaffold.write_sample(Path(path))
+        return cls.load(path)
+
+    def check(self) -> Checkup:
+        """Prove the ledger, queue, mailer, sources and templates. Sends nothing."""
+        return check.check(self._settings, self._context, self._now())
+
+    def calendar(self, report: str, *, after: datetime | None = None, count: int = 5) -> list[Send]:
+        """List the next sends."""
+        return periods.calendar(self._settings.report(report), after or self._now(), count)
+
+    def preview(
+        self,
+        report: str,
+        *,
+        recipient: str | None = None,
+        period: str | None = None,
+        send_to: str | None = None,
+    ) -> Preview:
+        """Render one mail from today's templates and data, leaving the ledger alone."""
+        now = self._now()
+        span = periods.choose(self._settings.report(report), period, now)
+        return preview.preview(self._settings, report, span, now, who=recipient, send_to=send_to)
+
+    def run(
+        self,
+        report: str,
+        *,
+        period: str | None = None,
+        now: bool = False,
+        wait: bool = True,
+        progress: run.Progress | None = None,
+        stop: threading.Event | None = None,
+    ) -> RunResult:
+        """Create or resume a period's run, and send what is due.
+
+        The period defaults to the latest whose send time has passed. `now` ignores send times.
+        Without `wait` the run is only enqueued, for workers. Setting `stop`, or Ctrl-C, finishes
+        the mails in flight and leaves the rest pending.
+        """
+        span = periods.choose_ended(self._settings.report(report), period, self._now())
+        return run.run_period(
+            self._context(),
+            report,
+            span,
+            immediate=now,
+            wait=wait,
+            progress=progress,
+            stop=stop or threading.Event(),
+        )
+
+    def status(self, report: str, *, period: str | None = None) -> RunStatus:
+        """Describe one run."""
+        return status.run_status(self._context(), report, period)
+
+    def runs(
+        self, report: str | None = None, *, period: str | None = None, limit: int = 50
+    ) -> list[RunStatus]:
+        """List runs, the latest period first."""
+        return status.list_runs(self._context(), report, period, limit)
+
+    def deliveries(
+        self, report: str, *, period: str | None = None, state: DeliveryState | str | None = None
+    ) -> Iterator[Delivery]:
+        """Stream a run's deliveries, in the order of its source."""
+        return explain.list_deliveries(self._context(), report, period, state)
+
+    def explain(self, who: str) -> list[Explanation]:
+        """List a person's deliveries, the newest first, with every server reply."""
+        return explain.explain(self._context(), who)
+
+    def resolve(
+        self,
+        report: str,
+        *,
+        as_: settle.Resolution,
+        period: str | None = None,
+        recipient: str | None = None,
+    ) -> RunResult:
+        """Settle unknown deliveries as `sent` or `failed`, or make them pending with `resend`."""
+        return settle.resolve(self._context(), report, period, recipient, as_)
+
+    def retry(
+        self, report: str, *, period: str | None = None, recipient: str | None = None
+    ) -> RunResult:
+        """Make failed deliveries pending again. The next `run` sends them."""
+        return settle.retry(self._context(), report, period, recipient)
+
+    def close(self) -> None:
+        with self._opening:
+            if self._opened:
+                self._opened.database.close()
+            self._opened = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _now(self) -> datetime:
+        return (self._clock or system_clock)()
+
+    def _context(self) -> Context:
+        with self._opening:
+            if self._opened is None:
+                settings = self._settings
+                url = settings.database.get_secret_value()
+                database = open_database(url, settings.root, self._clock)
+                scope = Scope.open(
+                    database, settings.tenant, rehearsal=settings.mailer.is_rehearsal
+                )
+                self._opened = Context(settings, database, scope)
+            return self._opened
