@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import signal
 import sys
 from collections.abc import Callable
 
@@ -14,6 +15,7 @@ _OURS = "mailcall"
 
 def main() -> None:
     options = _parser().parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop the servers, as on Ctrl-C
     WORK.mkdir(parents=True, exist_ok=True)
     print(
         f"{len(os.sched_getaffinity(0))} cores, {options.connections} connections, "

@@ -38,7 +38,7 @@ function work(maxConnections) {
     const [subject, text, html] = templates.map((template) => template.render(row));
     await transport.sendMail({
       from: 'reports@example.com', to: { name: row.name, address: row.email },
-      subject, text, html, textEncoding: 'quoted-printable',
+      subject, text, html, textEncoding: 'base64', // measured faster than quoted-printable
       headers: {
         'List-Unsubscribe': `<${row.opt_out_url}>`,
         'List-Unsubscribe-Post': 'List-Unsubscribe=One-Click',
