@@ -46,6 +46,8 @@ def run_period(
     elif run.phase is not Phase.DONE:
         with Worker(context, only_run=run.id) as worker:
             _follow(context, run.id, worker, progress, stop)
+            while reconciler.apply_policies(context):
+                _follow(context, run.id, worker, progress, stop)
         janitor.sweep(context)
         reconciler.apply_policies(context)
     with context.database.read() as tx:

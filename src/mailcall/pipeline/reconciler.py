@@ -6,13 +6,15 @@ from mailcall.model.states import DeliveryState, Reason
 from mailcall.pipeline.context import Context
 
 
-def apply_policies(context: Context) -> None:
+def apply_policies(context: Context) -> int:
+    """Return how many deliveries became pending again."""
     reports = context.settings.reports
     decided = [name for name, report in reports.items() if report.on_unknown != "hold"]
     if not decided:
-        return
+        return 0
     with context.database.read() as tx:
         in_doubt = deliveries.runs_in_doubt(tx, context.scope, decided)
+    resent = 0
     for run in in_doubt:
         report = reports[run.report]
         with context.database.write() as tx:
@@ -20,4 +22,5 @@ def apply_policies(context: Context) -> None:
                 deliveries.settle_unknown(tx, run.id, DeliveryState.SENT, Reason.ASSUMED)
             else:
                 since = tx.now - to_millis(report.resend_after)
-                deliveries.resend_once(tx, run.id, unknown_since=since)
+                resent += deliveries.resend_once(tx, run.id, unknown_since=since)
+    return resent
