@@ -1,0 +1,38 @@
+from support.ledger import LEASE, at_once
+
+from mailcall.ledger import holds
+from mailcall.model.outcome import Outcome, Verdict
+from mailcall.model.states import Reason
+
+FAULT = Outcome(Verdict.HELD, Reason.QUOTA, "550 Quota exceeded")
+
+
+def test_one_worker_wins_the_probe_and_another_if_it_dies(ledger):
+    def probe():
+        return ledger.do(holds.take_probe, ledger.scope, LEASE)
+
+    ledger.do(holds.place, ledger.scope, FAULT, probes=0, pause=1000)
+    assert not probe()
+    ledger.clock.advance(seconds=1)
+    assert sum(at_once(4, probe)) == 1
+    ledger.outlive_lease()
+    assert probe()
+
+
+def test_only_a_failed_probe_extends_a_hold(ledger):
+    def pause_after(**fault):
+        ledger.do(holds.place, ledger.scope, FAULT, **fault)
+        hold = ledger.do(holds.current, ledger.scope)
+        return hold.probe_at - hold.since
+
+    assert pause_after(probes=0, pause=1000) == 1000
+    assert pause_after(probes=0, pause=5000) == 1000
+    assert pause_after(probes=1, pause=2000) == 2000
+
+
+def test_a_hold_binds_one_tenant_until_it_is_lifted(ledger):
+    ledger.do(holds.place, ledger.scope, FAULT, probes=0, pause=1000)
+    assert ledger.do(holds.current, ledger.scope).reply == FAULT.reply
+    assert ledger.do(holds.current, ledger.beside(tenant="other").scope) is None
+    ledger.do(holds.lift, ledger.scope)
+    assert ledger.do(holds.current, ledger.scope) is None
