@@ -44,21 +44,26 @@ class Renderer:
         ids = {claim.version_id for claim in claimed}
         return {id_: await asyncio.to_thread(self._load, id_) for id_ in ids}
 
-    async def render(self, claim: Claim, version: FrozenVersion) -> Mail | Settlement:
+    async def try_if_suspect(self, claim: Claim, version: FrozenVersion) -> None:
+        """Learn whether this is the mail that workers die of.
+
+        A dying worker holds hundreds of claims. So each suspect is rendered on its own, under a
+        mark that only a death at that very moment leaves behind.
+        """
+        if claim.rescues < _RESCUES_BEFORE_TRIAL or claim.strikes >= _STRIKES_BEFORE_FAILURE:
+            return
+        async with self._trial:
+            self._writer.also(partial(claims.accuse, suspect=claim))
+            await self._writer.flush()
+            _render(claim, version)
+            self._writer.also(partial(claims.acquit, suspect=claim))
+
+    def render(self, claim: Claim, version: FrozenVersion) -> Mail | Settlement:
         """Give the mail, or else the way in which its delivery fails."""
         if claim.strikes >= _STRIKES_BEFORE_FAILURE:
             detail = f"{claim.strikes} workers died while they rendered this mail."
             return Settlement(claim, DeliveryState.FAILED, Reason.POISON, detail)
-        if claim.rescues < _RESCUES_BEFORE_TRIAL:
-            return _render(claim, version)
-        # A dying worker holds hundreds of claims. To learn which one is to blame, each suspect is
-        # rendered on its own, under a mark that only a death at that very moment leaves behind.
-        async with self._trial:
-            self._writer.also(partial(claims.accuse, suspect=claim))
-            await self._writer.flush()
-            rendered = _render(claim, version)
-            self._writer.also(partial(claims.acquit, suspect=claim))
-            return rendered
+        return _render(claim, version)
 
 
 def _render(claim: Claim, version: FrozenVersion) -> Mail | Settlement:

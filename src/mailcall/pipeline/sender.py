@@ -102,9 +102,13 @@ class Sender:
         waiting = deque(claimed)
         try:
             versions = await self._renderer.load(claimed)
+            # Trials come first, so that a fatal one leaves none of the batch in doubt.
+            for claim in claimed:
+                if not self._must_hand_back(batch):
+                    await self._renderer.try_if_suspect(claim, versions[claim.version_id])
             while waiting and not self._must_hand_back(batch):
                 claim = waiting[0]
-                rendered = await self._renderer.render(claim, versions[claim.version_id])
+                rendered = self._renderer.render(claim, versions[claim.version_id])
                 if isinstance(rendered, Mail):
                     await self._rendered.put((batch, claim, rendered))
                 else:
