@@ -171,7 +171,7 @@ def test_a_closed_pipe_ends_quietly(project, count, monkeypatch):
     monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     reader, writer = os.pipe()
     os.close(reader)
-    with open(writer, "wb") as pipe:
+    with os.fdopen(writer, "wb") as pipe:
         calendar = command(project, "calendar", REPORT, "--count", count)
         ended = subprocess.run(calendar, stdout=pipe, stderr=subprocess.PIPE, timeout=60)
     assert ended.stderr == b""

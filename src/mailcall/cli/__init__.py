@@ -46,6 +46,8 @@ def _choose_project(
     ] = False,
 ) -> None:
     context.obj = directory
+    # Typer ends quietly on a closed pipe, but Python's own flush at exit complains of one.
+    context.call_on_close(sys.stdout.flush)
 
 
 def main() -> None:
