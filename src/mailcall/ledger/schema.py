@@ -1,5 +1,6 @@
 """Bringing a database up to this release's schema."""
 
+import threading
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -12,6 +13,8 @@ VERSION_TABLE = "mailcall_version"
 MIGRATIONS = Path(__file__).with_name("migrations")
 
 _MIGRATION_LOCK = int.from_bytes(b"mailcall")
+# Alembic keeps its connection in a global, so two ledgers in one process must take turns.
+_ALEMBIC_LOCK = threading.Lock()
 
 
 def migrate(database: Database) -> None:
@@ -28,7 +31,8 @@ def migrate(database: Database) -> None:
                 f"The ledger at {database} was written by a newer Mailcall (schema {revision}; "
                 f"this one knows {HEAD}). Upgrade Mailcall on this machine."
             )
-        _upgrade(tx)
+        with _ALEMBIC_LOCK:
+            _upgrade(tx)
 
 
 def _revision(tx: Transaction) -> str | None:
