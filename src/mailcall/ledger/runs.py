@@ -111,8 +111,9 @@ def reopen(tx: Transaction, run_id: int) -> None:
 def finish_settled(tx: Transaction, scope: Scope) -> list[Run]:
     """Close the runs that have nothing left to send."""
     settled = sa.and_(scope.owns_run, runs.c.phase == Phase.OPEN, ~_HAS_UNSETTLED)
-    locking = sa.select(runs.c.id).where(settled).with_for_update(key_share=True, skip_locked=True)
-    locked = tx.execute(locking).scalars().all()
+    # It waits for a dispatcher's lock: a `run` on its way out has no later pass to count on.
+    in_order = sa.select(runs.c.id).where(settled).order_by(runs.c.id)
+    locked = tx.execute(in_order.with_for_update(key_share=True)).scalars().all()
     if not locked:
         return []
     # A second statement sees what a `reopen` committed just before we took the lock.
