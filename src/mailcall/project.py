@@ -9,8 +9,6 @@ from typing import Self
 
 from mailcall.config import load_settings
 from mailcall.config.settings import Settings
-from mailcall.ledger import open_database
-from mailcall.ledger.scope import Scope
 from mailcall.model.clock import Clock, system_clock
 from mailcall.model.results import (
     Checkup,
@@ -153,11 +151,5 @@ class Project:
     def _context(self) -> Context:
         with self._opening:
             if self._opened is None:
-                settings = self._settings
-                url = settings.database.get_secret_value()
-                database = open_database(url, settings.root, self._clock)
-                scope = Scope.open(
-                    database, settings.tenant, rehearsal=settings.mailer.is_rehearsal
-                )
-                self._opened = Context(settings, database, scope)
+                self._opened = Context.open(self._settings, self._clock)
             return self._opened

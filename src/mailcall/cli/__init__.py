@@ -3,6 +3,7 @@
 Commands import what they need when they run, so that `--help` loads no database driver.
 """
 
+import gc
 import io
 import sys
 from pathlib import Path
@@ -54,6 +55,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
+    # Imports and batches make objects by the million, and few cycles.
+    gc.set_threshold(20_000, 20, 20)
     try:
         app(prog_name="mailcall")
     except MailcallError as error:

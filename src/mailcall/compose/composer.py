@@ -1,7 +1,8 @@
 """One recipient's mail, from a version's content and their snapshot."""
 
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
+from functools import lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -21,6 +22,8 @@ MAX_NAME_CHARACTERS = 200
 
 # RFC 3834, and its equivalent for Exchange: no out-of-office replies.
 _AUTOMATIC = {"Auto-Submitted": "auto-generated", "X-Auto-Response-Suppress": "OOF, AutoReply"}
+
+_date_text = lru_cache(maxsize=64)(format_datetime)
 
 
 class Composer:
@@ -71,7 +74,7 @@ class Composer:
                 self._fixed_lines,
                 address_header("To", to),
                 text_header("Subject", subject),
-                f"Date: {format_datetime(date)}\r\nMessage-ID: {message_id}\r\n",
+                f"Date: {_date_text(date.astimezone(UTC))}\r\nMessage-ID: {message_id}\r\n",
                 *(text_header(name, value) for name, value in custom.items()),
             ]
             mime = "".join(lines).encode() + _body(text, html, key)

@@ -34,11 +34,15 @@ def check_custom_name(name: str) -> None:
 
 def one_line(text: str) -> str:
     """Turn each run of spaces, line breaks and control characters into one space."""
+    if text.isprintable() and "  " not in text:
+        return text.strip()
     return _BREAKS.sub(" ", text).strip()
 
 
 def text_header(name: str, value: str) -> str:
     """`value` has been through `one_line`. A long word, such as a URL, is never split."""
+    if len(name) + len(value) < _FOLD_AT - 1 and value.isascii() and "=?" not in value:
+        return f"{name}: {value}\r\n"
     words = value.split(" ")
     return _folded(name, words if _are_literal(name, words) else _encoded_words(name, value))
 

@@ -1,14 +1,14 @@
 """MIME bodies (RFC 2045 and 2046). An entity is its own headers, an empty line and its content."""
 
-import re
-from binascii import b2a_base64, b2a_qp
+from binascii import b2a_qp
 from collections.abc import Sequence
+
+from pybase64 import encodebytes
 
 from mailcall.compose.headers import MAX_LINE
 
 # Every boundary starts so. No encoded content has it, and 7bit is used only without it.
 _BOUNDARY_MARK = b"=_"
-_BASE64_LINE = re.compile(rb".{1,76}", re.DOTALL)
 _TEXT_ENTITY = b"Content-Type: text/%b; charset=utf-8\r\nContent-Transfer-Encoding: %b\r\n\r\n%b"
 
 
@@ -50,4 +50,4 @@ def _is_7bit(data: bytes) -> bool:
 
 
 def _base64_lines(data: bytes) -> bytes:
-    return b"\r\n".join(_BASE64_LINE.findall(b2a_base64(data, newline=False))) + b"\r\n"
+    return encodebytes(data).replace(b"\n", b"\r\n")

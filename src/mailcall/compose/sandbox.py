@@ -1,20 +1,30 @@
 """The Jinja dialect of Mailcall: strict, read-only, and the same result every time."""
 
 import posixpath
+import re
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from decimal import Decimal
 from typing import Any
 
-from jinja2 import DictLoader, StrictUndefined, Template, TemplateRuntimeError, UndefinedError
+from jinja2 import (
+    DictLoader,
+    StrictUndefined,
+    Template,
+    TemplateRuntimeError,
+    UndefinedError,
+    nodes,
+)
+from jinja2.compiler import CodeGenerator, Frame
 from jinja2.environment import TemplateModule
 from jinja2.runtime import Context, Undefined
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import missing
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 MAX_CHARACTERS = 10_000_000
 TOO_LARGE = f"the result is longer than {MAX_CHARACTERS:,} characters. Show fewer rows."
 
+_NEEDS_ESCAPE = re.compile(r"[&<>'\"]").search
 _MAX_POWER_BITS = 10_000
 _CLOCKS = frozenset({"now", "utcnow", "today"})
 _PLAIN_TYPES = frozenset({str, Markup, int, float, Decimal})
@@ -85,9 +95,27 @@ def _on_text(text_filter: Callable[..., str]) -> Callable[..., str]:
     return apply
 
 
+def _print_html(value: Any) -> str:
+    if type(value) is str:
+        return value if _NEEDS_ESCAPE(value) is None else escape(value)
+    return str(value) if type(value) is int else escape(_printable(value))
+
+
+class _Compiler(CodeGenerator):
+    """Prints into HTML with one call. Jinja makes three, and a Markup, for every value."""
+
+    def _output_child_pre(self, node: nodes.Expr, frame: Frame, finalize: Any) -> None:
+        if frame.eval_ctx.autoescape and not frame.eval_ctx.volatile:
+            self.write("(environment.print_html(")
+        else:
+            super()._output_child_pre(node, frame, finalize)
+
+
 class Sandbox(ImmutableSandboxedEnvironment):
     intercepted_binops = frozenset({"*", "**"})
     template_class = _StatelessTemplate
+    code_generator_class = _Compiler
+    print_html = staticmethod(_print_html)
 
     def __init__(self, sources: Mapping[str, str], *, html: bool) -> None:
         super().__init__(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from mailcall.ledger.database import Transaction
+from mailcall.ledger.sql import among
 from mailcall.ledger.tables import batches, deliveries
 from mailcall.model.states import DeliveryState
 
@@ -35,11 +36,13 @@ def next_due(
             deliveries.c.run_id == run_id,
             deliveries.c.state == DeliveryState.PENDING,
             deliveries.c.due_at <= until,
+            ~among(deliveries.c.id, "besides"),
         )
         .order_by(deliveries.c.due_at, deliveries.c.id)
-        .limit(count + len(besides))
+        .limit(count),
+        {"besides": list(besides)},
     ).all()
-    return [(id_, due_at) for id_, due_at in rows if id_ not in besides][:count]
+    return [(id_, due_at) for id_, due_at in rows]
 
 
 def add(tx: Transaction, batch: Batch) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -66,8 +67,18 @@ class Transaction:
         return postgresql.insert(table) if self.is_postgres else sqlite.insert(table)
 
     def insert_new(self, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
-        """Insert the rows, passing over any that a unique constraint says are there already."""
-        self.execute(self.upsert(table).on_conflict_do_nothing(), rows)
+        """Insert the rows, passing over any that a unique constraint says are there already.
+
+        They go straight to the driver, as SQLAlchemy's handling of a row costs more than storing
+        it. So they must all have the same keys, and hold only numbers, text, bytes and None.
+        """
+        names = list(rows[0])
+        marks = ", ".join(["%s" if self.is_postgres else "?"] * len(names))
+        into = f"{table.name} ({', '.join(names)})"
+        self.connection.exec_driver_sql(
+            f"INSERT INTO {into} VALUES ({marks}) ON CONFLICT DO NOTHING",
+            list(map(itemgetter(*names), rows)),
+        )
 
 
 class Database:
@@ -82,7 +93,7 @@ class Database:
             if self.is_postgres
             else self._engine
         )
-        self._clock = clock
+        self.clock = clock
         # SQLite has one writer, and those who wait for it sleep and poll. A lock is far quicker.
         self._write_lock: AbstractContextManager[object] = (
             nullcontext() if self.is_postgres else threading.Lock()
@@ -112,7 +123,7 @@ class Database:
             with engine.begin() as connection:
                 if not self.is_postgres:
                     connection.exec_driver_sql(sqlite_begin)
-                yield Transaction(connection, self._clock)
+                yield Transaction(connection, self.clock)
         except sa.exc.IntegrityError:
             raise
         except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:

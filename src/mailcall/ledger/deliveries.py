@@ -11,7 +11,7 @@ from mailcall.ledger import runs
 from mailcall.ledger.database import AnyRow, Transaction, to_instant
 from mailcall.ledger.scope import Scope
 from mailcall.ledger.sql import among, one_of
-from mailcall.ledger.tables import attempts, deliveries, versions
+from mailcall.ledger.tables import Phase, attempts, deliveries, snapshots, versions
 from mailcall.ledger.tables import runs as runs_table
 from mailcall.model.keys import Person
 from mailcall.model.results import Attempt, Delivery
@@ -59,6 +59,21 @@ def outlook(tx: Transaction, run_id: int) -> Outlook:
         next_due=first.due_at if first else None,
         awaits_send_time=first is not None and first.deliver_at > tx.now,
     )
+
+
+def has_backlog(tx: Transaction, scope: Scope, size: int) -> bool:
+    """Say whether at least this many mails are due, or are being built, at a bounded cost."""
+    live = sa.select(runs_table.c.id).where(scope.owns_run)
+    due = sa.select(deliveries.c.id).where(
+        deliveries.c.run_id.in_(live.where(runs.IS_SENDABLE)),
+        one_of(deliveries.c.state, DeliveryState.PENDING),
+        deliveries.c.due_at <= tx.now,
+    )
+    building = sa.select(versions.c.id).where(
+        versions.c.run_id.in_(live.where(runs_table.c.phase == Phase.BUILDING))
+    )
+    built = sa.select(snapshots.c.id).where(snapshots.c.version_id.in_(building))
+    return any(tx.execute(rows.offset(size - 1).limit(1)).first() for rows in (due, built))
 
 
 def id_range(tx: Transaction, run_id: int) -> range:

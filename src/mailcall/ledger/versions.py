@@ -124,7 +124,7 @@ def begin(tx: Transaction, build: Build, content: bytes, id_kind: str) -> None:
 
 def add_snapshots(tx: Transaction, build: Build, rows: Sequence[SnapshotRow], lease: int) -> None:
     renew(tx, build, lease)
-    tx.execute(snapshots.insert(), rows)
+    tx.insert_new(snapshots, rows)
 
 
 def publish(tx: Transaction, build: Build, *, dropped: int) -> None:

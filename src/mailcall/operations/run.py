@@ -23,7 +23,7 @@ from mailcall.pipeline.worker import Worker
 
 Progress = Callable[[RunStatus], None]
 
-_POLL_SECONDS = 0.1
+_POLL_SECONDS = 0.15
 # Waiting a minute does not mend a password or refill a quota.
 _PASSING_FAULTS = (Reason.MAILER_UNREACHABLE, Reason.THROTTLED)
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
 
@@ -25,7 +25,8 @@ _MAX_TRIES = 10
 
 
 class Builder:
-    def __init__(self, context: Context, stop: asyncio.Event) -> None:
+    def __init__(self, context: Context, stop: asyncio.Event, on_built: Callable[[], None]) -> None:
+        self._on_built = on_built
         self._context = context
         self._stop = stop
 
@@ -38,6 +39,7 @@ class Builder:
             if build is not None:
                 with suppress(BuildLostError):
                     await self._attend(build)
+                self._on_built()
 
     async def _attend(self, build: Build) -> None:
         """Keep the lease alive while the build runs, and hand the build back if we must stop."""

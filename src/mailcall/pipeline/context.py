@@ -1,13 +1,17 @@
 """What every stage works with."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mailcall.config.settings import Settings
+from mailcall.ledger import open_database
 from mailcall.ledger.database import Database, to_millis
 from mailcall.ledger.scope import Scope
-from mailcall.queues import Queue
+from mailcall.model.clock import Clock
+from mailcall.queues import Envelope, Lane, Queue
+from mailcall.queues.port import Handler
 from mailcall.queues.registry import create_queue
 
 
@@ -16,6 +20,16 @@ class Context:
     settings: Settings
     database: Database
     scope: Scope
+
+    @classmethod
+    def open(cls, settings: Settings, clock: Clock | None = None) -> "Context":
+        database = open_database(settings.database.get_secret_value(), settings.root, clock)
+        scope = Scope.open(database, settings.tenant, rehearsal=settings.mailer.is_rehearsal)
+        return cls(settings, database, scope)
+
+    def with_connections(self, connections: int) -> "Context":
+        mailer = self.settings.mailer.model_copy(update={"connections": connections})
+        return replace(self, settings=self.settings.model_copy(update={"mailer": mailer}))
 
     @property
     def lease(self) -> int:
@@ -42,3 +56,13 @@ class Context:
             scope=self.scope.name,
             visibility=self.settings.worker.lease,
         )
+
+    async def consume(
+        self, queue: Queue, lane: Lane, handler: Handler, concurrency: int, stop: asyncio.Event
+    ) -> None:
+        async def handle(envelope: Envelope) -> None:
+            # Another ledger's ids mean nothing here. Its dispatcher will publish again.
+            if envelope.scope == self.scope.name:
+                await handler(envelope)
+
+        await queue.consume(lane, handle, concurrency=concurrency, stop=stop)

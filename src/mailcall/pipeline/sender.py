@@ -12,7 +12,7 @@ from mailcall.ledger import batches, claims, holds
 from mailcall.ledger.claims import Claim, Settlement
 from mailcall.ledger.database import Transaction
 from mailcall.ledger.holds import Hold
-from mailcall.mailers.port import Mailer
+from mailcall.mailers import Mailer, create_mailer
 from mailcall.model.mail import Mail
 from mailcall.model.outcome import Outcome, Verdict
 from mailcall.model.states import Reason
@@ -21,14 +21,27 @@ from mailcall.pipeline.context import Context
 from mailcall.pipeline.renderer import Renderer
 from mailcall.pipeline.tasks import transact, wait_for_any
 from mailcall.pipeline.writer import Writer
-from mailcall.queues import Envelope
+from mailcall.queues import Envelope, Lane, Queue
 
 log = logging.getLogger(__name__)
 
 # On a stop, how long a mail may take to reach its intent. After the intent it is always awaited.
 _GRACE_SECONDS = 3
 
+_BATCHES_AT_ONCE = 4
 _WITHHELD = Outcome(Verdict.WITHHELD)
+
+
+async def send_until(
+    stop: asyncio.Event, context: Context, queue: Queue, on_claim: Callable[[], None]
+) -> None:
+    mailer = create_mailer(context.settings.mailer, context.settings.root)
+    sender = Sender(context, mailer, stop, on_claim)
+    try:
+        async with sender.running():
+            await context.consume(queue, Lane.SEND, sender.handle, _BATCHES_AT_ONCE, stop)
+    finally:
+        await mailer.close()
 
 
 @dataclass(slots=True, eq=False)

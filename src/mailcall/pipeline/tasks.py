@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import sys
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,6 +10,11 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from mailcall.ledger.database import Database, Transaction
 from mailcall.model.errors import MailcallError
+
+if sys.platform == "win32":
+    from asyncio import new_event_loop as new_event_loop
+else:
+    from uvloop import new_event_loop as new_event_loop
 
 log = logging.getLogger(__name__)
 

@@ -1,11 +1,10 @@
 """A worker: every stage that consumes, on one event loop in a thread of its own."""
 
 import asyncio
-import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import AsyncExitStack, suppress
+from contextlib import suppress
 from functools import partial
 from typing import Self
 
@@ -13,19 +12,12 @@ from mailcall.mailers import create_mailer
 from mailcall.pipeline import janitor, reconciler
 from mailcall.pipeline.builder import Builder
 from mailcall.pipeline.context import Context
+from mailcall.pipeline.crew import Crew
 from mailcall.pipeline.dispatcher import Dispatcher
-from mailcall.pipeline.sender import Sender
-from mailcall.pipeline.tasks import repeat
-from mailcall.queues import Envelope, Lane
-from mailcall.queues.port import Handler
-
-if sys.platform == "win32":
-    from asyncio import new_event_loop
-else:
-    from uvloop import new_event_loop
+from mailcall.pipeline.tasks import new_event_loop, repeat
+from mailcall.queues import Lane
 
 _BUILDS_AT_ONCE = 4
-_BATCHES_AT_ONCE = 4
 _DISPATCH_SECONDS = 0.5
 _SWEEP_SECONDS = 1.0
 _RECONCILE_SECONDS = 15.0
@@ -75,31 +67,18 @@ class Worker:
     async def _work(self) -> None:
         context, stop = self._context, self._stop
         wake = asyncio.Event()
-        async with AsyncExitStack() as stack:
-            mailer = create_mailer(context.settings.mailer, context.settings.root)
-            stack.push_async_callback(mailer.close)
-            queue = await stack.enter_async_context(context.open_queue())
-            sender = Sender(context, mailer, stop, on_claim=wake.set)
-            await stack.enter_async_context(sender.running())
-            group = await stack.enter_async_context(asyncio.TaskGroup())
-
-            def consume(lane: Lane, handler: Handler, concurrency: int) -> None:
-                async def handle(envelope: Envelope) -> None:
-                    # Another ledger's ids mean nothing here. Its dispatcher will publish again.
-                    if envelope.scope == context.scope.name:
-                        await handler(envelope)
-                        wake.set()
-
-                group.create_task(queue.consume(lane, handle, concurrency=concurrency, stop=stop))
+        create_mailer(context.settings.mailer, context.settings.root)  # Refuse a bad URL now.
+        async with context.open_queue() as queue, asyncio.TaskGroup() as group:
 
             def every(seconds: float, chore: Callable[[Context], object]) -> None:
                 in_thread = partial(asyncio.to_thread, chore, context)
                 group.create_task(repeat(in_thread, seconds=seconds, stop=stop))
 
-            consume(Lane.BUILD, Builder(context, stop).handle, _BUILDS_AT_ONCE)
-            consume(Lane.SEND, sender.handle, _BATCHES_AT_ONCE)
+            build = Builder(context, stop, on_built=wake.set).handle
+            group.create_task(context.consume(queue, Lane.BUILD, build, _BUILDS_AT_ONCE, stop))
             dispatch = Dispatcher(context, queue, self._only_run).dispatch
             group.create_task(repeat(dispatch, seconds=_DISPATCH_SECONDS, stop=stop, wake=wake))
+            group.create_task(Crew(context, queue, on_claim=wake.set).send_until(stop))
             every(_SWEEP_SECONDS, janitor.sweep)
             every(_RECONCILE_SECONDS, reconciler.apply_policies)
             self._started.set_result(None)

@@ -1,0 +1,38 @@
+"""An extra sending process of a crew. It outlives its parent only to finish the mails in flight."""
+
+import asyncio
+import os
+import pickle
+import signal
+import sys
+
+
+async def _send() -> None:
+    from mailcall.pipeline import sender
+    from mailcall.pipeline.context import Context
+    from mailcall.pipeline.tasks import in_daemon_thread
+
+    stop = asyncio.Event()
+    context = Context.open(pickle.load(sys.stdin.buffer))
+    in_daemon_thread(lambda: os.read(sys.stdin.fileno(), 1)).add_done_callback(lambda _: stop.set())
+    async with context.open_queue() as queue:
+        await sender.send_until(stop, context, queue, on_claim=lambda: None)
+
+
+def main() -> None:
+    # These reach the whole process group. The parent decides, and then closes our input.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+
+    from mailcall.model.errors import MailcallError
+    from mailcall.pipeline.tasks import new_event_loop
+
+    try:
+        with asyncio.Runner(loop_factory=new_event_loop) as runner:
+            runner.run(_send())
+    except MailcallError as error:
+        sys.exit(f"Error: {error}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,26 @@
+"""A large backlog is sent by several processes, within the one limit on connections."""
+
+from collections import Counter
+
+import psutil
+from support.projects import PERIOD, REPORT, eventually
+
+
+def test_children_share_the_connections_and_end_with_a_killed_parent(project, smtp):
+    everyone = project.write_people(4500)
+    project.configure(
+        mailer={"url": smtp.url, "connections": 8}, worker={"processes": 2, "lease": "3s"}
+    )
+    parent = project.start("run", REPORT, "--period", PERIOD)
+    (child,) = eventually(psutil.Process(parent.pid).children)
+    eventually(lambda: len(child.net_connections()) == 4)
+    assert len(psutil.Process(parent.pid).net_connections()) <= 4
+
+    parent.kill()
+    eventually(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE)
+    run = project.load().run(REPORT, period=PERIOD)
+
+    assert run.state == "done"
+    assert run.counts["unknown"] <= 4
+    assert run.counts["sent"] + run.counts["unknown"] == len(everyone)
+    assert not smtp.recipients - Counter(everyone)
