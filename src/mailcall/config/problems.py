@@ -1,9 +1,10 @@
 """What is wrong with `mailcall.toml`, in plain words and with the line of each key."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple, get_args, get_origin
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -31,7 +32,7 @@ _REMEDIES = {
     "int_parsing": "Write a whole number.",
     "int_type": "Write a whole number.",
     "less_than_equal": "Use {le} or less.",
-    "list_type": 'Write a list, such as ["program", "argument"].',
+    "list_type": 'Write a list, such as ["first", "second"].',
     "literal_error": "Use {expected}.",
     "missing": "This is required. Add it.",
     "model_type": _WANTS_TABLE,
@@ -85,8 +86,8 @@ def _advice_on_unknown(path: KeyPath) -> str:
     parts = iter(path[:-1])
     for part in parts:
         annotation: Any = section.model_fields[part].annotation
-        if arguments := get_args(annotation):  # dict[name, section]: the next part is the name.
-            annotation = arguments[1]
+        if get_origin(annotation) in (dict, list):  # The next part is a name or an index.
+            annotation = get_args(annotation)[-1]
             next(parts)
         section = annotation
     key, known = path[-1], keys_of(section)
@@ -98,12 +99,16 @@ def _advice_on_unknown(path: KeyPath) -> str:
 def _keys(text: str) -> Iterator[tuple[KeyPath, int]]:
     """Find the lines of headings and keys, which tomllib does not keep."""
     table: KeyPath = ()
+    entries = Counter[KeyPath]()
     open_quote = ""
     for number, line in enumerate(text.split("\n"), 1):
         if open_quote:
             open_quote = "" if open_quote in line else open_quote
         elif heading := _TABLE.match(line):
             table = _split(heading[1])
+            if "[[" in heading[0]:
+                entries[table] += 1
+                table += (str(entries[table] - 1),)
             yield table, number
         elif assignment := _ASSIGNMENT.match(line):
             yield table + _split(assignment[1]), number

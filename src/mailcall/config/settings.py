@@ -1,6 +1,7 @@
 """The shape of `mailcall.toml`."""
 
-from datetime import time, timedelta
+from datetime import datetime, time, timedelta
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
@@ -24,19 +25,28 @@ from mailcall.config.values import (
     HeaderName,
     Mailbox,
     Name,
+    Percentage,
     PositiveDuration,
+    RampWait,
+    RateLimit,
     SecretUrl,
+    Share,
     Text,
     TimeOfDay,
     WebUrl,
+    Weekday,
+    WindowEdge,
     Zone,
+    as_list,
     fold_word,
     parse_day_of_month,
     parse_weekday,
 )
+from mailcall.model.address import Address
 from mailcall.model.errors import NotFoundError, did_you_mean
 
 _ANY_CASE = BeforeValidator(fold_word)
+_ONE_OR_MANY = BeforeValidator(as_list)
 _ADVERBS = {"daily": "day", "weekly": "week", "monthly": "month"}
 
 
@@ -51,6 +61,8 @@ class MailerSettings(Section):
     password: SecretStr | None = None
     connections: Count = Field(default=8, ge=1, le=1000)
     """For one command, all its processes together."""
+    rate: RateLimit | None = None
+    """Shared by all workers."""
     oauth_token: SecretStr | None = None
     oauth_token_command: list[str] | None = Field(default=None, min_length=1)
     """A program and its arguments; it prints a fresh token."""
@@ -115,6 +127,45 @@ class DatasetSettings(SourceSettings):
     """The column that holds a recipient's id. Without it, everyone gets all rows."""
 
 
+class BrakeSettings(Section):
+    """What holds a run for a decision. Each is a share, and None is off."""
+
+    audience_change: Percentage | None = None
+    """The change in the number of mails against the last period, either way."""
+    failure_rate: Share | None = None
+    after: Count = Field(default=100, ge=1)
+    """How many outcomes there must be before the failure rate is judged."""
+
+
+class QuietWindow(Section):
+    """Nothing is built or sent from `start` up to `until`: once, or at these times of day."""
+
+    start: WindowEdge = Field(alias="from")
+    until: WindowEdge
+    """A time of day that is not after `start` is on the next day."""
+    days: Annotated[list[Weekday], _ONE_OR_MANY, Field(min_length=1)] | None = None
+    """The weekdays on which a recurring window starts. None is every day."""
+    timezone: Zone = ZoneInfo("UTC")
+    """The clock of an edge that has no offset."""
+
+    @model_validator(mode="after")
+    def _is_one_span(self) -> Self:
+        if isinstance(self.start, datetime) and isinstance(self.until, datetime):
+            if self.days:
+                raise ValueError("A window between two dates happens once. Remove `days`.")
+            start, until = (
+                edge.replace(tzinfo=edge.tzinfo or self.timezone)
+                for edge in (self.start, self.until)
+            )
+            if until <= start:
+                raise ValueError("Make `until` later than `from`.")
+        elif isinstance(self.start, datetime) or isinstance(self.until, datetime):
+            raise ValueError("Give a date in both `from` and `until`, or in neither.")
+        elif self.start == self.until and not self.days:
+            raise ValueError("This window never ends. Change `until`, or name its `days`.")
+        return self
+
+
 class ReportSettings(Section):
     every: Literal["day", "week", "month"] | None = None
     cron: Cron | None = None
@@ -123,6 +174,23 @@ class ReportSettings(Section):
     at: TimeOfDay = time(9)
     timezone: Zone = ZoneInfo("UTC")
     """The clock that periods are measured by."""
+    local_time: bool = False
+    """Send at `at` by each recipient's `timezone` column."""
+    settle: Duration = timedelta(0)
+    """How long after a period's end its data may still arrive."""
+    catch_up: Annotated[Literal["latest", "all", "none"], _ANY_CASE] = "latest"
+    """Which of the periods that fell due during an outage the scheduler sends."""
+    max_late: Duration = timedelta(days=3)
+    """Scheduled work that is later than this is held for a decision."""
+    late_after: Duration = timedelta(hours=1)
+    """A run that starts later than this is late."""
+    canary: Annotated[list[Mailbox], _ONE_OR_MANY] = []
+    """Members of the audience who get the mail first, each named once."""
+    ramp: Annotated[list[Share], _ONE_OR_MANY] = []
+    """The share of the audience that has been released by each stage."""
+    ramp_wait: RampWait = timedelta(minutes=15)
+    """Between the end of one stage, the canary included, and the next."""
+    brakes: BrakeSettings = BrakeSettings()
     sender: Mailbox = Field(alias="from")
     reply_to: Mailbox | None = None
     headers: dict[HeaderName, str] = {}
@@ -165,6 +233,25 @@ class ReportSettings(Section):
             raise ValueError("`cron` already gives the time. Remove `at`.")
         return value
 
+    @field_validator("local_time")
+    @classmethod
+    def _has_a_send_day(cls, local_time: bool, info: ValidationInfo) -> bool:
+        if local_time and info.data.get("cron"):
+            raise ValueError("`cron` fires by one clock. Use `every` and `at`, or remove this.")
+        return local_time
+
+    @field_validator("canary")
+    @classmethod
+    def _drop_repeats(cls, canary: list[Address]) -> list[Address]:
+        return list({address.email.casefold(): address for address in canary}.values())
+
+    @field_validator("ramp")
+    @classmethod
+    def _rises(cls, ramp: list[float]) -> list[float]:
+        if any(later <= earlier for earlier, later in pairwise(ramp)):
+            raise ValueError('Make each stage larger than the last, as in ["1%", "10%", "100%"].')
+        return ramp
+
     @field_validator("headers")
     @classmethod
     def _names_each_header_once(cls, headers: dict[str, str]) -> dict[str, str]:
@@ -201,6 +288,7 @@ class Settings(Section):
     mailer: MailerSettings
     queue: QueueSettings = QueueSettings()
     worker: WorkerSettings = WorkerSettings()
+    quiet: Annotated[list[QuietWindow], _ONE_OR_MANY] = []
     reports: dict[Name, ReportSettings]
 
     def report(self, name: str) -> ReportSettings:

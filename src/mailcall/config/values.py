@@ -5,9 +5,11 @@ No message quotes the value: it may have come from the environment, and be a sec
 
 import keyword
 import re
+from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta
 from functools import cache
-from typing import Annotated
+from typing import Annotated, Literal
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -34,6 +36,9 @@ _SECONDS_IN = {
 }
 _AMOUNT = r"(\d{1,12}(?:\.\d{1,6})?)\s*([a-z]+)\s*"
 _TIME_OF_DAY = re.compile(r"(\d{1,2})(?:[:.](\d\d)(?::(\d\d))?)?\s*(am|pm)?")
+_DATE_AND_TIME = re.compile(r"(?:19|2\d)\d\d-\d\d-\d\d[T ]\d\d:\d\d.*")
+_PERCENTAGE = re.compile(r"(\d{1,6}(?:\.\d{1,6})?)\s*%")
+_RATE = re.compile(r"(\d{1,9}|\d{1,3}(?:[,_]\d{3}){1,2})\s*(?:/|per\s|an?\s|every\s)\s*(\S.*)")
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _HEADER_NAME = re.compile(r"[!-9;-~]{1,76}")  # RFC 5322, section 3.6.8
 _TEMPLATE_NAMES = ("period", "report", "unsubscribe_url")
@@ -51,6 +56,14 @@ _OWN_HEADERS = (
     "subject",
     "to",
 )
+
+
+@dataclass(frozen=True, slots=True)
+class Rate:
+    """At most `count` mails in any span of the length `per`."""
+
+    count: int
+    per: timedelta
 
 
 def parse_duration(value: object) -> timedelta:
@@ -72,13 +85,21 @@ def parse_zone(value: object) -> ZoneInfo:
     """Read an IANA zone name in any letter case; raise ValueError with a suggestion."""
     if isinstance(value, ZoneInfo):
         return value
-    zones = _zone_names()
-    typed = str(value).strip().lower().replace(" ", "_")
-    if typed in zones:
-        return ZoneInfo(zones[typed])
+    if zone := find_zone(str(value)):
+        return zone
+    zones, typed = _zone_names(), _fold_zone(str(value))
     by_city = [name for lower, name in zones.items() if lower.endswith(f"/{typed}")]
     hint = f" Did you mean {by_city[0]!r}?" if by_city else did_you_mean(typed, zones.values())
     raise ValueError(f'There is no such time zone. Use a name like "Europe/Berlin".{hint}')
+
+
+def find_zone(text: str) -> ZoneInfo | None:
+    name = _zone_names().get(_fold_zone(text))
+    return None if name is None else ZoneInfo(name)
+
+
+def _fold_zone(text: str) -> str:
+    return text.strip().lower().replace(" ", "_")
 
 
 @cache
@@ -107,6 +128,59 @@ def parse_day_of_month(value: object) -> int | str:
 def fold_word(value: object) -> object:
     """Bring a typed choice such as `"Assume-Sent"` to the spelling of its `Literal`."""
     return re.sub(r"[ -]", "_", value.strip().lower()) if isinstance(value, str) else value
+
+
+def as_list(value: object) -> object:
+    """Let one entry stand for a list of one."""
+    return [value] if isinstance(value, str | dict) else value
+
+
+def _rate(value: object) -> Rate:
+    if isinstance(value, Rate):
+        return value
+    if typed := _RATE.fullmatch(str(value).strip().lower()):
+        count, span = int(re.sub("[,_]", "", typed[1])), typed[2]
+        with suppress(ValueError):
+            per = parse_duration(span if span[0].isdigit() else f"1{span}")
+            if count and per:
+                return Rate(count, per)
+    raise ValueError(
+        'Write a whole number above zero and a span: "14/s", "30/min", "100/5m" or "2000 per day".'
+    )
+
+
+def _percentage(value: object) -> float:
+    # A bare 1 could mean one mail, 1% or everybody.
+    typed = _PERCENTAGE.fullmatch(str(value).strip())
+    if not typed or not float(typed[1]):
+        raise ValueError('Write a percentage above zero, with its sign, such as "10%".')
+    return float(f"{typed[1]}e-2")
+
+
+def _share(share: float) -> float:
+    if share > 1:
+        raise ValueError('Use "100%" or less.')
+    return share
+
+
+def _ramp_wait(value: object) -> timedelta | Literal["approval"]:
+    if fold_word(value) == "approval":
+        return "approval"
+    try:
+        return parse_duration(value)
+    except ValueError as error:
+        raise ValueError(f'{error} Or write "approval".') from None
+
+
+def _window_edge(value: object) -> datetime | time:
+    text = str(value).strip().upper()
+    with suppress(ValueError):
+        if _DATE_AND_TIME.fullmatch(text):
+            return datetime.fromisoformat(text)
+        return time.min if text == "24:00" else _time_of_day(text)
+    raise ValueError(
+        'Write a time of day, such as "22:00", or a date with a time, such as "2026-12-24 18:00".'
+    )
 
 
 def _time_of_day(value: object) -> time:
@@ -214,9 +288,15 @@ Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 HeaderName = Annotated[str, AfterValidator(_header_name)]
 Mailbox = Annotated[Address, BeforeValidator(_address)]
 Name = Annotated[str, AfterValidator(_name)]
+Percentage = Annotated[float, BeforeValidator(_percentage)]
 PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
+RampWait = Annotated[timedelta | Literal["approval"], BeforeValidator(_ramp_wait)]
+RateLimit = Annotated[Rate, BeforeValidator(_rate)]
 SecretUrl = Annotated[SecretStr, AfterValidator(_secret_url)]
+Share = Annotated[Percentage, AfterValidator(_share)]
 Text = Annotated[str, AfterValidator(_text)]
 TimeOfDay = Annotated[time, BeforeValidator(_time_of_day)]
 WebUrl = Annotated[Text, AfterValidator(_web_url)]
+Weekday = Annotated[str, BeforeValidator(parse_weekday)]
+WindowEdge = Annotated[datetime | time, BeforeValidator(_window_edge)]
 Zone = Annotated[ZoneInfo, BeforeValidator(parse_zone)]

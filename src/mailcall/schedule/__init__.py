@@ -1,5 +1,7 @@
 """Which periods a report has, and when each is sent. Nothing here reads a clock."""
 
+from mailcall.schedule.quiet import quiet_until
 from mailcall.schedule.schedule import Schedule
+from mailcall.schedule.zones import zone_of
 
-__all__ = ["Schedule"]
+__all__ = ["Schedule", "quiet_until", "zone_of"]

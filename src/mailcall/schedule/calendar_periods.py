@@ -4,14 +4,17 @@ import re
 from abc import ABC, abstractmethod
 from calendar import monthrange
 from collections.abc import Iterator
-from datetime import date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta, timezone
 from itertools import count
+from zoneinfo import ZoneInfo
 
 from mailcall.config.settings import ReportSettings
 from mailcall.config.values import WEEKDAYS
 from mailcall.model.errors import UsageError
 from mailcall.model.period import Period
 from mailcall.schedule.wall_clock import check_year, first_instant, wall_time
+
+_EARLIEST_CLOCK = timezone(timedelta(hours=14))  # Kiritimati
 
 
 class CalendarPeriods(ABC):
@@ -22,6 +25,7 @@ class CalendarPeriods(ABC):
         self._on = report.on
         self._at = report.at
         self._zone = report.timezone
+        self._settle = report.settle
 
     def named(self, parts: list[int]) -> Period:
         period = self._period(self._number(self._day_named(parts)))
@@ -30,7 +34,7 @@ class CalendarPeriods(ABC):
         return period
 
     def latest(self, now: datetime) -> Period:
-        backwards = self._periods(self._number_at(now), step=-1)
+        backwards = self._periods(self._number_at(now - self._settle), step=-1)
         return next(period for period in backwards if period.send_at <= now)
 
     def following(self, instant: datetime) -> Iterator[Period]:
@@ -41,6 +45,26 @@ class CalendarPeriods(ABC):
     def previous(self, period: Period) -> Period:
         return next(self._periods(self._number_at(period.start) - 1, step=-1))
 
+    def local_time(self, period: Period, zone: ZoneInfo) -> datetime:
+        return self._send_time(self._send_day_of(period), period.end, zone)
+
+    def earliest_local_time(self, period: Period) -> datetime:
+        """No zone's local time is before this."""
+        first = datetime.combine(self._send_day_of(period), self._at, _EARLIEST_CLOCK)
+        return max(first.astimezone(UTC), period.end + self._settle)
+
+    def _send_day_of(self, period: Period) -> date:
+        return self._send_day(self._first_day(self._number_at(period.start) + 1))
+
+    def _send_time(self, send_day: date, end: datetime, zone: ZoneInfo) -> datetime:
+        """`at` on the send day, or on the first later day on which the period has settled."""
+        settled = end + self._settle
+        # From the day before: a time that the clock skips can fire after midnight.
+        day = max(send_day, wall_time(settled, zone).date() - timedelta(days=1))
+        while (instant := first_instant(datetime.combine(day, self._at), zone)) < settled:
+            day += timedelta(days=1)
+        return instant
+
     def _periods(self, first: int, *, step: int) -> Iterator[Period]:
         # A zone that moves across the date line skips a day, and that day has no period.
         periods = map(self._period, count(first, step))
@@ -48,15 +72,16 @@ class CalendarPeriods(ABC):
 
     def _period(self, number: int) -> Period:
         first_day, day_after = self._first_day(number), self._first_day(number + 1)
+        end = self._midnight(day_after)
         return Period(
             key=self._key(first_day),
-            start=self._instant(first_day, time.min),
-            end=self._instant(day_after, time.min),
-            send_at=self._instant(self._send_day(day_after), self._at),
+            start=self._midnight(first_day),
+            end=end,
+            send_at=self._send_time(self._send_day(day_after), end, self._zone),
         )
 
-    def _instant(self, day: date, at: time) -> datetime:
-        return first_instant(datetime.combine(day, at), self._zone)
+    def _midnight(self, day: date) -> datetime:
+        return first_instant(datetime.combine(day, time.min), self._zone)
 
     def _number_at(self, instant: datetime) -> int:
         return self._number(wall_time(instant, self._zone).date())

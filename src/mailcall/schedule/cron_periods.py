@@ -1,4 +1,4 @@
-"""Periods of `cron`: each runs from the previous tick to its own, and is sent at once."""
+"""Periods of `cron`: each runs from the previous tick to its own, and is sent once settled."""
 
 import re
 from collections.abc import Iterator
@@ -20,18 +20,19 @@ class CronPeriods:
     key_pattern = re.compile(r"(\d{4,9})[-/.](\d\d?)[-/.](\d\d?)[T ](\d\d?):(\d\d?)(?::00)?")
     key_example = "2026-12-24T09:00"
 
-    def __init__(self, expression: str, zone: ZoneInfo) -> None:
+    def __init__(self, expression: str, zone: ZoneInfo, settle: timedelta) -> None:
         self._expression = expression
         self._zone = zone
+        self._settle = settle
 
     def named(self, parts: list[int]) -> Period:
         year, month, day, hour, minute = parts
         wall = datetime.combine(date(year, month, day), time(hour, minute))
         instant = first_instant(wall, self._zone)
-        before = self.latest(instant)
+        before = self._ended_by(instant)
         if before.end == instant:
             return before
-        after = next(self.following(instant))
+        after = next(self.following(before.send_at))
         nearest = min(before, after, key=lambda period: abs(period.end - instant))
         raise UsageError(
             f"The schedule {self._expression!r} does not fire at {wall:%Y-%m-%dT%H:%M}. "
@@ -39,11 +40,10 @@ class CronPeriods:
         )
 
     def latest(self, now: datetime) -> Period:
-        end = self._last_tick(now)
-        return self._period(self._last_tick(end - _MOMENT), end)
+        return self._ended_by(now - self._settle)
 
     def following(self, instant: datetime) -> Iterator[Period]:
-        start = self._last_tick(instant)
+        start = self._last_tick(instant - self._settle)
         while True:
             end = first_instant(self._next_match(start), self._zone)
             check_year(end.year)
@@ -51,10 +51,15 @@ class CronPeriods:
             start = end
 
     def previous(self, period: Period) -> Period:
-        return self.latest(period.start)
+        return self._ended_by(period.start)
+
+    def _ended_by(self, instant: datetime) -> Period:
+        end = self._last_tick(instant)
+        return self._period(self._last_tick(end - _MOMENT), end)
 
     def _period(self, start: datetime, end: datetime) -> Period:
-        return Period(f"{wall_time(end, self._zone):%Y-%m-%dT%H:%M}", start, end, send_at=end)
+        key = f"{wall_time(end, self._zone):%Y-%m-%dT%H:%M}"
+        return Period(key, start, end, send_at=end + self._settle)
 
     def _next_match(self, instant: datetime) -> datetime:
         """The first matching wall time that fires after the instant."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
 
 from mailcall.config.settings import ReportSettings
 from mailcall.model.errors import UsageError
@@ -21,8 +22,9 @@ class Schedule:
         self._periods = (
             _UNITS[report.every](report)
             if report.every
-            else CronPeriods(str(report.cron), report.timezone)
+            else CronPeriods(str(report.cron), report.timezone, report.settle)
         )
+        self._local_time = report.local_time
 
     def period(self, key: str) -> Period:
         """The period with this key, typed in any letter case, with or without leading zeros."""
@@ -48,6 +50,18 @@ class Schedule:
         """The period that ends where this one starts."""
         check_year(period.start.year)
         return self._periods.previous(period)
+
+    def deliver_at(self, period: Period, zone: ZoneInfo) -> datetime:
+        """When the period's mail is due for a recipient in this zone."""
+        if self._local_time and isinstance(self._periods, CalendarPeriods):
+            return self._periods.local_time(period, zone)
+        return period.send_at
+
+    def build_at(self, period: Period) -> datetime:
+        """When to build: the period has settled, and no zone's mail was due any earlier."""
+        if self._local_time and isinstance(self._periods, CalendarPeriods):
+            return self._periods.earliest_local_time(period)
+        return period.send_at
 
 
 def _in_utc(instant: datetime) -> datetime:
