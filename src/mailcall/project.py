@@ -13,6 +13,7 @@ from mailcall.model.clock import Clock, system_clock
 from mailcall.model.results import (
     Checkup,
     Delivery,
+    DryRun,
     Explanation,
     Preview,
     RunResult,
@@ -21,6 +22,7 @@ from mailcall.model.results import (
 )
 from mailcall.model.states import DeliveryState
 from mailcall.operations import check, explain, periods, preview, run, scaffold, settle, status
+from mailcall.operations.dry_run import dry_run
 from mailcall.pipeline.context import Context
 
 
@@ -52,9 +54,17 @@ class Project:
         """Prove the ledger, queue, mailer, sources and templates. Sends nothing."""
         return check.check(self._settings, self._context, self._now())
 
-    def calendar(self, report: str, *, after: datetime | None = None, count: int = 5) -> list[Send]:
-        """List the next sends."""
-        return periods.calendar(self._settings.report(report), after or self._now(), count)
+    def calendar(
+        self, report: str, *, after: datetime | None = None, count: int = 5, zone: str | None = None
+    ) -> list[Send]:
+        """List the next sends, for a recipient in `zone` or else by the report's clock."""
+        return periods.calendar(self._settings.report(report), after or self._now(), count, zone)
+
+    def dry_run(self, report: str, *, period: str | None = None) -> DryRun:
+        """Render every mail of a period, and count. Opens neither the ledger nor the mailer."""
+        now = self._now()
+        span = periods.choose_ended(self._settings.report(report), period, now)
+        return dry_run(self._settings, report, span, now)
 
     def preview(
         self,

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from mailcall.cli.dry_runs import print_dry_run
 from mailcall.cli.options import Json, Period, Report, load_project
 from mailcall.cli.output import print_json, say
 from mailcall.cli.process import Interruption, progress_display
@@ -19,10 +20,15 @@ def run(
     report: Report,
     period: Period = None,
     now: Annotated[bool, typer.Option("--now", help="Ignore send times.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Render all, send none.")] = False,
     no_wait: Annotated[bool, typer.Option("--no-wait", help="Only enqueue, for workers.")] = False,
     json: Json = False,
 ) -> None:
     """Send a period's report to whoever lacks it."""
+    if dry_run:
+        forecast = load_project(context).dry_run(report, period=period)
+        (print_json if json else print_dry_run)(forecast)
+        raise typer.Exit(1 if forecast.needs_attention else 0)
     interruption = Interruption()
     with progress_display() as progress:
         result = load_project(context).run(

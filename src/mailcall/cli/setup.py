@@ -74,11 +74,14 @@ def calendar(
         str | None, typer.Option("--from", metavar="INSTANT", help="Start here. Default: now.")
     ] = None,
     count: Annotated[int, typer.Option(metavar="N", help="How many sends.")] = 5,
+    zone: Annotated[
+        str | None, typer.Option("--zone", metavar="ZONE", help="For a recipient in this zone.")
+    ] = None,
     json: Json = False,
 ) -> None:
     """List the next sends."""
     start = None if after is None else parse_instant(after)
-    sends = load_project(context).calendar(report, after=start, count=count)
+    sends = load_project(context).calendar(report, after=start, count=count, zone=zone)
     if json:
         print_json(sends)
     else:

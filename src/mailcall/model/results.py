@@ -104,6 +104,47 @@ class Preview(Result):
     sent_to: str | None = None
 
 
+class RowGroup(Result):
+    """Rows of the source that share a fate. `row` and `message` are those of the first."""
+
+    count: int
+    row: int
+    message: str
+
+
+class Sizes(Result):
+    """Of whole mails, in bytes."""
+
+    min: int
+    median: int
+    """To four significant digits."""
+    max: int
+    total: int
+
+
+class DryRun(Result):
+    """What a first run of the period would do. The ledger is not consulted."""
+
+    report: str
+    period: str
+    version: None = None
+    state: Literal["dry_run"] = "dry_run"
+    total: int
+    counts: dict[DeliveryState, int]
+    """Mails that would be sent are `pending`."""
+    skipped: dict[Reason, RowGroup]
+    dropped: int
+    zone_fallbacks: int
+    sizes: Sizes | None
+    """None if no mail was rendered."""
+    errors: list[RowGroup]
+    warnings: list[str]
+
+    @property
+    def needs_attention(self) -> bool:
+        return bool(self.errors)
+
+
 class Finding(Result):
     subject: str
     """What was checked, such as `mailer` or `report weekly`."""

@@ -1,18 +1,16 @@
 """Proving a project without sending anything."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import datetime
 
-from mailcall.compose import Composer
 from mailcall.config.settings import Settings
 from mailcall.mailers import create_mailer
-from mailcall.model.errors import MailcallError, TemplateError
+from mailcall.model.errors import MailcallError
 from mailcall.model.results import Checkup, Finding
-from mailcall.model.states import Reason
+from mailcall.model.states import DeliveryState, Reason
 from mailcall.operations import periods
+from mailcall.operations.dry_run import dry_run
 from mailcall.pipeline.context import Context
-from mailcall.pipeline.draft import open_draft
 from mailcall.pipeline.tasks import run_to_end
 
 _MAILS_TO_RENDER = 200
@@ -58,28 +56,15 @@ async def _check_mailer(settings: Settings) -> str:
 def _check_report(settings: Settings, name: str, now: datetime) -> Iterator[Finding]:
     subject = f"report {name}"
     period = periods.choose(settings.report(name), None, now)
-    mails, skipped = 0, Counter[Reason]()
-    examples: dict[Reason, str | None] = {}
-    with open_draft(settings, name, period) as draft:
-        composer = Composer(draft.content)
-        for member in draft.audience:
-            if member.skipped:
-                skipped[member.skipped] += 1
-                examples.setdefault(member.skipped, member.detail)
-            elif member.snapshot and (mails := mails + 1) <= _MAILS_TO_RENDER:
-                try:
-                    composer.compose(member.snapshot, key="check", date=now)
-                except TemplateError as error:
-                    raise TemplateError(
-                        f"For the recipient in row {member.position}: {error}"
-                    ) from None
-    summary = f"{period.key} has {mails:,} mail(s); {min(mails, _MAILS_TO_RENDER)} rendered"
-    if empty := skipped.pop(Reason.EMPTY, 0):
-        summary += f"; {empty:,} skipped as empty"
-    yield Finding(subject=subject, level="ok", message=summary)
-    for reason, count in skipped.items():
-        message = f"{count:,} row(s) would be skipped as {reason}. The first: {examples[reason]}"
-        yield Finding(subject=subject, level="warning", message=message)
-    if dropped := draft.audience.dropped:
-        message = f"{dropped:,} row(s) only repeat an earlier one, and would be dropped."
-        yield Finding(subject=subject, level="warning", message=message)
+    run = dry_run(settings, name, period, now, render=_MAILS_TO_RENDER)
+    if run.errors:
+        message = f"For the recipient in row {run.errors[0].row}: {run.errors[0].message}"
+        yield Finding(subject=subject, level="error", message=message)
+    else:
+        mails = run.counts[DeliveryState.PENDING]
+        summary = f"{period.key} has {mails:,} mail(s); {min(mails, _MAILS_TO_RENDER)} rendered"
+        if empty := run.skipped.get(Reason.EMPTY):
+            summary += f"; {empty.count:,} skipped as empty"
+        yield Finding(subject=subject, level="ok", message=summary)
+    for warning in run.warnings:
+        yield Finding(subject=subject, level="warning", message=warning)

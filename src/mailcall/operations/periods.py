@@ -1,9 +1,10 @@
 """Which period a request means, and which ones are to come."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import islice
 
 from mailcall.config.settings import ReportSettings
+from mailcall.config.values import parse_zone
 from mailcall.model.errors import UsageError
 from mailcall.model.period import Period
 from mailcall.model.results import Send, format_instant
@@ -28,10 +29,25 @@ def choose_ended(report: ReportSettings, key: str | None, now: datetime) -> Peri
     return period
 
 
-def calendar(report: ReportSettings, after: datetime, count: int) -> list[Send]:
+def calendar(
+    report: ReportSettings, after: datetime, count: int, zone: str | None = None
+) -> list[Send]:
+    """List the sends after an instant for a recipient in the zone, by default the report's."""
     if not 1 <= count <= MAX_CALENDAR:
         raise UsageError(f"The count must be between 1 and {MAX_CALENDAR:,}.")
-    return [
-        Send(period=period.key, start=period.start, end=period.end, deliver_at=period.send_at)
-        for period in islice(Schedule(report).following(after), count)
-    ]
+    try:
+        clock = report.timezone if zone is None else parse_zone(zone)
+    except ValueError as error:
+        raise UsageError(f"{str(zone)[:80]!r}: {error}") from None
+    schedule = Schedule(report)
+    # A period that is past by the report's clock may still be to come by the recipient's.
+    past = schedule.latest(after)
+    while schedule.deliver_at(past, clock) > after:
+        past = schedule.previous(past)
+    # From just before: a clock change can give two periods one send time.
+    sends = (
+        Send(period=period.key, start=period.start, end=period.end, deliver_at=due)
+        for period in schedule.following(past.send_at - timedelta.resolution)
+        if (due := schedule.deliver_at(period, clock)) > after
+    )
+    return list(islice(sends, count))
