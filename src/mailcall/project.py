@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import Self
@@ -11,18 +11,34 @@ from mailcall.config import load_settings
 from mailcall.config.settings import Settings
 from mailcall.model.clock import Clock, system_clock
 from mailcall.model.results import (
+    AuditEntry,
     Checkup,
     Delivery,
     DryRun,
     Explanation,
+    Health,
     Preview,
     RunResult,
     RunStatus,
     Send,
+    TickResult,
 )
 from mailcall.model.states import DeliveryState
-from mailcall.operations import check, explain, periods, preview, run, scaffold, settle, status
+from mailcall.operations import (
+    check,
+    controls,
+    explain,
+    periods,
+    preview,
+    run,
+    scaffold,
+    service,
+    status,
+)
 from mailcall.operations.dry_run import dry_run
+from mailcall.operations.follow import Progress
+from mailcall.operations.revise import revise
+from mailcall.operations.targets import Request
 from mailcall.pipeline.context import Context
 
 
@@ -33,8 +49,12 @@ class Project:
     `recipient` and `who` are an id or an address.
     """
 
-    def __init__(self, settings: Settings, clock: Clock | None = None) -> None:
+    def __init__(
+        self, settings: Settings, clock: Clock | None = None, path: Path | None = None
+    ) -> None:
         self._settings = settings
+        self._path = path
+        self._service: service.Service | None = None
         self._clock = clock
         self._opened: Context | None = None
         self._opening = threading.Lock()
@@ -42,7 +62,7 @@ class Project:
     @classmethod
     def load(cls, path: str | os.PathLike[str] = ".", *, clock: Clock | None = None) -> Self:
         """Read a project's configuration. The ledger is opened when it is first needed."""
-        return cls(load_settings(Path(path)), clock)
+        return cls(load_settings(Path(path)), clock, Path(path).absolute())
 
     @classmethod
     def init(cls, path: str | os.PathLike[str]) -> Self:
@@ -86,7 +106,7 @@ class Project:
         period: str | None = None,
         now: bool = False,
         wait: bool = True,
-        progress: run.Progress | None = None,
+        progress: Progress | None = None,
         stop: threading.Event | None = None,
     ) -> RunResult:
         """Create or resume a period's run, and send what is due.
@@ -105,6 +125,25 @@ class Project:
             progress=progress,
             stop=stop or threading.Event(),
         )
+
+    def tick(self) -> TickResult:
+        """Make one scheduler pass and raise alerts. What it starts is left for workers."""
+        return service.tick(self._context())
+
+    def work(self, *, stop: threading.Event | None = None, drain: bool = False) -> None:
+        """Build and send until `stop` is set, or with `drain` until nothing is due."""
+        if drain:
+            service.drain(self._context(), stop or threading.Event())
+        else:
+            self._keep_working(stop, schedule=False)
+
+    def serve(self, *, stop: threading.Event | None = None) -> None:
+        """Schedule and send until `stop` is set. The project follows its file meanwhile."""
+        self._keep_working(stop, schedule=True)
+
+    def health(self) -> Health:
+        """Say how `serve` or `work` is doing in another thread. This waits for nothing."""
+        return running.health() if (running := self._service) else service.NOT_STARTED
 
     def status(self, report: str, *, period: str | None = None) -> RunStatus:
         """Describe one run."""
@@ -126,22 +165,64 @@ class Project:
         """List a person's deliveries, the newest first, with every server reply."""
         return explain.explain(self._context(), who)
 
+    def audit(
+        self, report: str | None = None, *, period: str | None = None, limit: int = 50
+    ) -> list[AuditEntry]:
+        """List who did what to which run, the newest first."""
+        return status.audit_trail(self._context(), report, period, limit)
+
+    def pause(self, report: str, *, period: str | None = None) -> RunResult:
+        """Stop a run until `resume`; mails in flight finish. Default: all live, or the next."""
+        return controls.pause(self._context(), Request(report, period))
+
+    def resume(self, report: str, *, period: str | None = None) -> RunResult:
+        """End a pause, or else decide that a held run goes on."""
+        return controls.resume(self._context(), Request(report, period))
+
+    def approve(self, report: str, *, period: str | None = None) -> RunResult:
+        """Start the next ramp stage now."""
+        return controls.approve(self._context(), Request(report, period))
+
+    def cancel(
+        self, report: str, *, period: str | None = None, recipient: str | None = None
+    ) -> RunResult:
+        """Cancel what is unsent, for good. The period may be one that is yet to come."""
+        return controls.cancel(self._context(), Request(report, period, recipient))
+
+    def reschedule(
+        self, report: str, *, to: datetime, period: str | None = None, recipient: str | None = None
+    ) -> RunResult:
+        """Move what is unsent to another time. The period may be one that is yet to come."""
+        return controls.reschedule(self._context(), Request(report, period, recipient), to)
+
+    def mark_sent(self, report: str, people: Iterable[str], *, period: str) -> RunResult:
+        """Skip these ids or addresses in one period, because another system has mailed them."""
+        return controls.mark_sent(self._context(), Request(report, period), people)
+
+    def withdraw(self, report: str, *, period: str | None = None) -> RunResult:
+        """Make a run's version ineligible, even for queued jobs, until `revise` replaces it."""
+        return controls.withdraw(self._context(), Request(report, period))
+
+    def revise(self, report: str, *, period: str | None = None, resend: bool = False) -> RunResult:
+        """Freeze a new version for those not yet mailed. `resend` also corrects the others."""
+        return revise(self._context(), report, period, resend=resend)
+
     def resolve(
         self,
         report: str,
         *,
-        as_: settle.Resolution,
+        as_: controls.Resolution,
         period: str | None = None,
         recipient: str | None = None,
     ) -> RunResult:
         """Settle unknown deliveries as `sent` or `failed`, or make them pending with `resend`."""
-        return settle.resolve(self._context(), report, period, recipient, as_)
+        return controls.resolve(self._context(), Request(report, period, recipient), as_)
 
     def retry(
         self, report: str, *, period: str | None = None, recipient: str | None = None
     ) -> RunResult:
-        """Make failed deliveries pending again. The next `run` sends them."""
-        return settle.retry(self._context(), report, period, recipient)
+        """Make failed deliveries pending again, for a worker or the next `run` to send."""
+        return controls.retry(self._context(), Request(report, period, recipient))
 
     def close(self) -> None:
         with self._opening:
@@ -154,6 +235,23 @@ class Project:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _keep_working(self, stop: threading.Event | None, *, schedule: bool) -> None:
+        self._service = running = service.Service(
+            self._settings,
+            self._path,
+            schedule=schedule,
+            open_context=self._context,
+            on_reload=self._adopt,
+        )
+        try:
+            running.run(stop or threading.Event())
+        finally:
+            self._service = None
+
+    def _adopt(self, context: Context) -> None:
+        with self._opening:
+            self._settings, self._opened = context.settings, context
 
     def _now(self) -> datetime:
         return (self._clock or system_clock)()

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from mailcall.ledger.database import Transaction
 from mailcall.ledger.sql import among
-from mailcall.ledger.tables import batches, deliveries
+from mailcall.ledger.tables import batches, deliveries, paces
 from mailcall.model.states import DeliveryState
 
 
@@ -20,6 +20,13 @@ class Batch:
     """How often these deliveries were published before without a worker taking them up."""
     published_at: int
     republish_at: int
+
+
+@dataclass(frozen=True, slots=True)
+class Pace:
+    micros: int
+    """How long a batch takes for each of its recipients."""
+    at: int
 
 
 def in_queue(tx: Transaction, run_id: int) -> list[Batch]:
@@ -57,3 +64,15 @@ def remove(tx: Transaction, names: Sequence[str]) -> None:
 def forget_published(tx: Transaction, run_id: int) -> None:
     """Have the run's pending deliveries published again now. A repeat is always harmless."""
     tx.execute(batches.delete().where(batches.c.run_id == run_id))
+
+
+def pace(tx: Transaction, run_id: int) -> Pace | None:
+    row = tx.execute(sa.select(paces.c.micros, paces.c.at).where(paces.c.run_id == run_id)).first()
+    return Pace(*row) if row else None
+
+
+def record_pace(tx: Transaction, run_id: int, micros: int) -> None:
+    """Each batch counts for half, so that the size follows a relay that slows down."""
+    insert = tx.upsert(paces).values(run_id=run_id, micros=micros, at=tx.now)
+    blend = {"micros": (paces.c.micros + micros) // 2, "at": tx.now}
+    tx.execute(insert.on_conflict_do_update(index_elements=["run_id"], set_=blend))

@@ -5,16 +5,17 @@ the primary key, and read the whole audience each time.
 """
 
 import secrets
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from mailcall.ledger import runs
+from mailcall.ledger import bars, runs
 from mailcall.ledger.database import AnyRow, Transaction
 from mailcall.ledger.scope import Scope
-from mailcall.ledger.sql import among, one_of
+from mailcall.ledger.sql import among, later, one_of
 from mailcall.ledger.tables import Phase, attempts, deliveries, snapshots
 from mailcall.ledger.tables import runs as runs_table
 from mailcall.model.outcome import Outcome, Verdict
@@ -58,7 +59,10 @@ def _about_its_run(condition: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
 
 _IN_FLIGHT = one_of(deliveries.c.state, DeliveryState.CLAIMED, DeliveryState.SENDING)
 _OURS = sa.and_(among(deliveries.c.id, "ids"), among(deliveries.c.claim, "tokens"), _IN_FLIGHT)
-_MAY_SEND = _about_its_run(runs.IS_SENDABLE)
+_MAY_SEND = sa.and_(
+    _about_its_run(sa.and_(runs.IS_SENDABLE, runs_table.c.version_id == deliveries.c.version_id)),
+    ~bars.IS_BARRED,
+)
 
 _CLAIMABLE = (
     sa.select(deliveries.c.id)
@@ -124,6 +128,7 @@ _ACCEPT = (
         detail=sa.null(),
         claim=sa.null(),
         lease_until=sa.null(),
+        version_id=sa.bindparam("sent_version"),
         attempts=deliveries.c.attempts + sa.case((_IN_FLIGHT, 1), else_=0),
     )
 )
@@ -170,18 +175,24 @@ def acquit(tx: Transaction, suspect: Claim) -> None:
 
 def settle(tx: Transaction, settlements: Sequence[Settlement]) -> None:
     """Record outcomes. Doing so twice changes nothing."""
-    accepted, released = [], []
+    accepted: dict[int, list[int]] = defaultdict(list)
+    released, returning = [], []
     for settlement in settlements:
+        claim = settlement.claim
         if settlement.state is DeliveryState.SENT:
-            accepted.append(settlement.claim.id)
-        elif settlement.reason is None:
-            released.append(settlement.claim)
+            accepted[claim.version_id].append(claim.id)
+            continue
+        returning.append(claim.id)
+        if settlement.reason is None:
+            released.append(claim)
         else:
             _settle_setback(tx, settlement)
-    if accepted:
-        tx.execute(_ACCEPT, {"ids": accepted})
+    for version_id, ids in accepted.items():
+        tx.execute(_ACCEPT, {"ids": ids, "sent_version": version_id})
     if released:
         tx.execute(_RELEASE, _fence(released))
+    if returning:
+        bars.enforce_on(tx, returning)
     _record_attempts(tx, [(s.claim, s.outcome) for s in settlements if s.outcome])
 
 
@@ -219,6 +230,9 @@ def rescue(tx: Transaction, scope: Scope) -> int:
 def _settle_setback(tx: Transaction, settlement: Settlement) -> None:
     claim, outcome = settlement.claim, settlement.outcome
     spent = outcome is not None and outcome.verdict is not Verdict.HELD
+    due_at: int | sa.ColumnElement[int] = tx.now + settlement.retry_in
+    if settlement.state is DeliveryState.PENDING:  # It may have been rescheduled while in flight.
+        due_at = later(deliveries.c.deliver_at, due_at)
     ours = (
         deliveries.update()
         .where(deliveries.c.id == claim.id, deliveries.c.claim == claim.token)
@@ -226,7 +240,7 @@ def _settle_setback(tx: Transaction, settlement: Settlement) -> None:
             state=settlement.state,
             reason=settlement.reason,
             detail=settlement.detail,
-            due_at=tx.now + settlement.retry_in,
+            due_at=due_at,
             attempts=claim.attempts + spent,
             claim=None,
             lease_until=None,

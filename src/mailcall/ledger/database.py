@@ -4,13 +4,13 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
@@ -31,6 +31,16 @@ _SQLITE_PRAGMAS = (
     "cache_size = -8192",
 )
 _SQLITE_BUSY_SECONDS = 60
+
+
+_DEADLOCK = "40P01"
+_DEADLOCK_RETRIES = 5
+
+T = TypeVar("T")
+
+
+class DeadlockError(LedgerError):
+    """The transaction was undone in favour of another, and can simply be repeated."""
 
 
 def to_millis(value: datetime | timedelta) -> int:
@@ -61,6 +71,11 @@ class Transaction:
         parameters: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
     ) -> sa.CursorResult[*tuple[Any, ...]]:
         return self.connection.execute(statement, parameters)
+
+    def take_turns(self, name: str) -> None:
+        """Wait until no other transaction has this name. On SQLite, writers always take turns."""
+        if self.is_postgres:
+            self.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext(name))))
 
     def upsert(self, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
         """Start an INSERT that can take an ON CONFLICT clause."""
@@ -114,6 +129,14 @@ class Database:
         with self._write_lock, self._transaction(self._engine, "BEGIN IMMEDIATE") as tx:
             yield tx
 
+    def transact(self, work: Callable[[Transaction], T]) -> T:
+        """Run `work` in a write transaction, again if it loses a deadlock."""
+        for _ in range(_DEADLOCK_RETRIES):
+            with suppress(DeadlockError), self.write() as tx:
+                return work(tx)
+        with self.write() as tx:
+            return work(tx)
+
     def close(self) -> None:
         self._engine.dispose()
 
@@ -129,7 +152,8 @@ class Database:
         except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
             # Only the first line: PostgreSQL quotes the offending row in the ones after it.
             cause = str(getattr(error, "orig", error)).partition("\n")[0]
-            raise LedgerError(
+            lost_race = getattr(getattr(error, "orig", None), "sqlstate", None) == _DEADLOCK
+            raise (DeadlockError if lost_race else LedgerError)(
                 f"Cannot use the ledger at {self}: {cause}. Check that the database is running, "
                 "has room, and is the one that `database` in mailcall.toml should name."
             ) from error

@@ -10,8 +10,9 @@ import sqlalchemy as sa
 from mailcall.ledger import runs
 from mailcall.ledger.database import AnyRow, Transaction, to_instant
 from mailcall.ledger.scope import Scope
+from mailcall.ledger.selectors import in_state
 from mailcall.ledger.sql import among, one_of
-from mailcall.ledger.tables import Phase, attempts, deliveries, snapshots, versions
+from mailcall.ledger.tables import PARKED, Phase, attempts, deliveries, snapshots, versions
 from mailcall.ledger.tables import runs as runs_table
 from mailcall.model.keys import Person
 from mailcall.model.results import Attempt, Delivery
@@ -22,6 +23,8 @@ from mailcall.model.states import DeliveryState, Reason
 class Outlook:
     in_flight: bool
     next_due: int | None
+    parked: bool
+    """Every pending delivery waits for its ramp stage."""
     awaits_send_time: bool
     """The next delivery in line has not reached its send time, as opposed to backing off."""
 
@@ -41,7 +44,7 @@ _LISTING = sa.select(deliveries, versions.c.number.label("version")).join(
 def count(tx: Transaction, run_id: int) -> dict[DeliveryState, int]:
     # A range count for each state is several times quicker than GROUP BY.
     counters = (
-        sa.select(sa.func.count()).where(_in(run_id, state)).scalar_subquery()
+        sa.select(sa.func.count()).where(in_state(run_id, state)).scalar_subquery()
         for state in DeliveryState
     )
     return dict(zip(DeliveryState, tx.execute(sa.select(*counters)).one(), strict=True))
@@ -49,16 +52,23 @@ def count(tx: Transaction, run_id: int) -> dict[DeliveryState, int]:
 
 def outlook(tx: Transaction, run_id: int) -> Outlook:
     """Say whether anything is left to do, at a cost that does not grow with the run."""
-    in_flight = sa.exists().where(_in(run_id, DeliveryState.CLAIMED, DeliveryState.SENDING))
+    in_flight = sa.exists().where(in_state(run_id, DeliveryState.CLAIMED, DeliveryState.SENDING))
     pending = sa.select(deliveries.c.due_at, deliveries.c.deliver_at).where(
-        _in(run_id, DeliveryState.PENDING)
+        in_state(run_id, DeliveryState.PENDING)
     )
     first = tx.execute(pending.order_by(deliveries.c.due_at).limit(1)).first()
+    parked = first is not None and first.due_at == PARKED
     return Outlook(
         in_flight=tx.execute(sa.select(in_flight)).scalar_one(),
-        next_due=first.due_at if first else None,
-        awaits_send_time=first is not None and first.deliver_at > tx.now,
+        next_due=first.due_at if first and not parked else None,
+        parked=parked,
+        awaits_send_time=first is not None and not parked and first.deliver_at > tx.now,
     )
+
+
+def count_up_to(tx: Transaction, run_id: int, state: DeliveryState, most: int) -> int:
+    some = sa.select(deliveries.c.id).where(in_state(run_id, state)).limit(most).subquery()
+    return int(tx.execute(sa.select(sa.func.count()).select_from(some)).scalar_one())
 
 
 def has_backlog(tx: Transaction, scope: Scope, size: int) -> bool:
@@ -104,8 +114,9 @@ def of_person(tx: Transaction, scope: Scope, person: Person) -> list[Found]:
     return [_found(row) for row in tx.execute(query)]
 
 
-def includes(tx: Transaction, run_id: int, person: Person) -> bool:
-    return tx.execute(sa.select(deliveries.c.id).where(_is(person, [run_id]))).first() is not None
+def id_of(tx: Transaction, run_id: int, person: Person) -> str | None:
+    """Give the recipient id under which a run has this person, if it has them."""
+    return tx.execute(sa.select(deliveries.c.recipient).where(_is(person, [run_id]))).scalar()
 
 
 def history(tx: Transaction, delivery_ids: Sequence[int]) -> dict[int, list[Attempt]]:
@@ -122,14 +133,6 @@ def history(tx: Transaction, delivery_ids: Sequence[int]) -> dict[int, list[Atte
     return made
 
 
-def hasten(tx: Transaction, run_id: int) -> None:
-    """Bring future send times forward to now. Backoffs stay as they are."""
-    waiting = deliveries.update().where(
-        _in(run_id, DeliveryState.PENDING), deliveries.c.deliver_at > tx.now
-    )
-    tx.execute(waiting.values(deliver_at=tx.now, due_at=tx.now))
-
-
 def requeue(tx: Transaction, run_id: int, state: DeliveryState, person: Person | None) -> int:
     """Make settled deliveries pending again, with a fresh allowance of attempts."""
     return _reopen(tx, run_id, _chosen(run_id, state, person), forgiven=deliveries.c.attempts)
@@ -137,7 +140,7 @@ def requeue(tx: Transaction, run_id: int, state: DeliveryState, person: Person |
 
 def resend_once(tx: Transaction, run_id: int, *, unknown_since: int) -> int:
     chosen = sa.and_(
-        _in(run_id, DeliveryState.UNKNOWN),
+        in_state(run_id, DeliveryState.UNKNOWN),
         deliveries.c.due_at <= unknown_since,
         ~deliveries.c.resent,
     )
@@ -152,7 +155,7 @@ def settle_unknown(
 
 
 def runs_in_doubt(tx: Transaction, scope: Scope, reports: Sequence[str]) -> list[runs.Run]:
-    in_doubt = sa.exists().where(_in(runs_table.c.id, DeliveryState.UNKNOWN))
+    in_doubt = sa.exists().where(in_state(runs_table.c.id, DeliveryState.UNKNOWN))
     query = runs_table.select().where(scope.owns_run, runs_table.c.report.in_(reports), in_doubt)
     return [runs.Run(*row) for row in tx.execute(query)]
 
@@ -170,13 +173,9 @@ def _reopen(tx: Transaction, run_id: int, chosen: sa.ColumnElement[bool], **valu
     return moved
 
 
-def _in(run_id: int | sa.ColumnElement[int], *states: DeliveryState) -> sa.ColumnElement[bool]:
-    return sa.and_(deliveries.c.run_id == run_id, one_of(deliveries.c.state, *states))
-
-
 def _chosen(run_id: int, state: DeliveryState, person: Person | None) -> sa.ColumnElement[bool]:
     if person is None:
-        return _in(run_id, state)
+        return in_state(run_id, state)
     return sa.and_(_is(person, [run_id]), one_of(deliveries.c.state, state))
 
 

@@ -11,7 +11,7 @@ from mailcall.model.states import Reason
 
 @dataclass(frozen=True, slots=True)
 class Hold:
-    scope: str
+    key: str
     reason: Reason
     reply: str | None
     since: int
@@ -19,12 +19,19 @@ class Hold:
     probes: int
 
 
-def current(tx: Transaction, scope: Scope) -> Hold | None:
-    row = tx.execute(holds.select().where(holds.c.scope == scope.name)).first()
+def key_for(scope: Scope, run_id: int, reason: Reason | None) -> str:
+    """Each report has its own sender, so a refusal of that must not hold up the others."""
+    return f"{scope.name}/{run_id}" if reason is Reason.SENDER_REFUSED else scope.name
+
+
+def current(tx: Transaction, scope: Scope, run_id: int) -> Hold | None:
+    both = (scope.name, key_for(scope, run_id, Reason.SENDER_REFUSED))
+    query = holds.select().where(holds.c.key.in_(both)).order_by(holds.c.probe_at.desc())
+    row = tx.execute(query).first()
     return Hold(*row) if row else None
 
 
-def place(tx: Transaction, scope: Scope, fault: Outcome, *, probes: int, pause: int) -> None:
+def place(tx: Transaction, key: str, fault: Outcome, *, probes: int, pause: int) -> None:
     """Hold the mailer. Only a failed probe extends a hold, not every mail that was in flight."""
     latest = {
         "reason": fault.reason,
@@ -32,23 +39,24 @@ def place(tx: Transaction, scope: Scope, fault: Outcome, *, probes: int, pause: 
         "probe_at": tx.now + pause,
         "probes": probes,
     }
-    insert = tx.upsert(holds).values(scope=scope.name, since=tx.now, **latest)
+    insert = tx.upsert(holds).values(key=key, since=tx.now, **latest)
     tx.execute(
         insert.on_conflict_do_update(
-            index_elements=["scope"], set_=latest, where=holds.c.probes < probes
+            index_elements=["key"], set_=latest, where=holds.c.probes < probes
         )
     )
 
 
-def take_probe(tx: Transaction, scope: Scope, lease: int) -> bool:
+def take_probe(tx: Transaction, key: str, lease: int) -> bool:
     """Win the right to send the one probe that is due, if it is."""
-    due = holds.update().where(holds.c.scope == scope.name, holds.c.probe_at <= tx.now)
+    due = holds.update().where(holds.c.key == key, holds.c.probe_at <= tx.now)
     return bool(tx.execute(due.values(probe_at=tx.now + lease)).rowcount)
 
 
-def probe_now(tx: Transaction, scope: Scope) -> None:
-    tx.execute(holds.update().where(holds.c.scope == scope.name).values(probe_at=tx.now))
+def probe_now(tx: Transaction, key: str) -> None:
+    """The key of a scope covers the holds of its runs as well."""
+    tx.execute(holds.update().where(holds.c.key.startswith(key)).values(probe_at=tx.now))
 
 
-def lift(tx: Transaction, scope: Scope) -> None:
-    tx.execute(holds.delete().where(holds.c.scope == scope.name))
+def lift(tx: Transaction, key: str) -> None:
+    tx.execute(holds.delete().where(holds.c.key == key))

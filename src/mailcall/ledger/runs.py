@@ -1,12 +1,13 @@
 """Runs: one for each period of a report."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import sqlalchemy as sa
 
 from mailcall.ledger.database import Transaction, to_instant, to_millis
 from mailcall.ledger.scope import Scope
-from mailcall.ledger.sql import one_of
+from mailcall.ledger.sql import one_of, unindexed
 from mailcall.ledger.tables import Phase, deliveries, runs
 from mailcall.model.period import Period
 from mailcall.model.states import UNSETTLED, Reason
@@ -23,10 +24,34 @@ class Run:
     period_end: int
     send_at: int
     phase: Phase
-    reason: Reason | None
+    corrects: int | None
+    """The run that this one is a correction of."""
+    version_id: int | None
+    """The version that unsent deliveries get."""
+    paused: bool
+    cancelled: bool
+    hold: Reason | None
     detail: str | None
+    """More about the hold, or about the failed build."""
     immediate: bool
+    """Send times are ignored."""
+    build_at: int | None
+    """When the scheduler is to start a planned run. None until the period has fallen due."""
+    moved_to: int | None
+    """The send time that an operator chose."""
+    not_before: int | None
+    """Whoever was due before this is skipped, as the scheduler did not know the report then."""
+    started_at: int | None
+    """When the scheduler started it, if it did."""
+    decided_at: int | None
+    """When a person last said that it should go out, however late."""
+    released: float | None
+    """The share of the audience that the ramp has let through. None: everyone."""
+    advance_at: int | None
+    failures_waived: bool
     total: int
+    mailable: int
+    """How many of `total` the build meant to mail."""
     created_at: int
     finished_at: int | None
 
@@ -38,10 +63,21 @@ class Run:
     @property
     def span(self) -> Period:
         instants = map(to_instant, (self.period_start, self.period_end, self.send_at))
-        return Period(self.period, *instants)
+        return Period(self.period.partition(_CORRECTION_MARK)[0], *instants)
+
+    @property
+    def due_at(self) -> int:
+        return self.send_at if self.moved_to is None else self.moved_to
+
+    @property
+    def is_stopped(self) -> bool:
+        return self.paused or self.hold is not None
 
 
-IS_SENDABLE = runs.c.phase == Phase.OPEN
+_CORRECTION_MARK = "_correction"
+
+IS_SENDABLE = sa.and_(runs.c.phase == Phase.OPEN, ~runs.c.paused, runs.c.hold.is_(None))
+UNFINISHED = (Phase.PLANNED, Phase.BUILDING, Phase.OPEN)
 
 _HAS_UNSETTLED = sa.exists().where(
     deliveries.c.run_id == runs.c.id,
@@ -59,12 +95,63 @@ def create(tx: Transaction, scope: Scope, report: str, period: Period) -> Run:
         "period_start": to_millis(period.start),
         "period_end": to_millis(period.end),
         "send_at": to_millis(period.send_at),
-        "phase": Phase.BUILDING,
+        "phase": Phase.PLANNED,
         "created_at": tx.now,
     }
     tx.insert_new(runs, [row])
     (run,) = search(tx, scope, report, period.key)
     return lock(tx, run.id)
+
+
+def create_correction(tx: Transaction, scope: Scope, original: Run) -> Run:
+    """Record a run of its own, with send keys of its own. The original must be locked."""
+    key = f"{original.period}{_CORRECTION_MARK}{len(corrections(tx, original)) + 1}"
+    run = create(tx, scope, original.report, replace(original.span, key=key))
+    return update(tx, run.id, corrects=original.id, moved_to=tx.now, decided_at=tx.now)
+
+
+def corrections(tx: Transaction, original: Run) -> list[Run]:
+    same_time = sa.and_(_same_report(original), runs.c.send_at == original.send_at)
+    return _all(
+        tx, runs.select().where(same_time, runs.c.corrects == original.id).order_by(runs.c.id)
+    )
+
+
+def find(tx: Transaction, scope: Scope, run_id: int) -> Run | None:
+    return next(iter(_all(tx, runs.select().where(scope.owns_run, runs.c.id == run_id))), None)
+
+
+def in_phase(tx: Transaction, scope: Scope, *phases: Phase, report: str | None = None) -> list[Run]:
+    """List runs, the oldest first."""
+    query = runs.select().where(scope.owns_run, one_of(runs.c.phase, *phases))
+    found = (run for run in _all(tx, query) if report in (None, run.report))
+    return sorted(found, key=lambda run: (run.send_at, run.id))
+
+
+def failed_since(tx: Transaction, scope: Scope, report: str, send_at: int) -> list[Run]:
+    """List the runs that the scheduler started, and whose build failed."""
+    recent = runs.select().where(scope.owns_run, runs.c.report == report, runs.c.send_at >= send_at)
+    failed = one_of(unindexed(runs.c.phase), Phase.FAILED)
+    return _all(tx, recent.where(failed, runs.c.started_at.is_not(None)))
+
+
+def latest_built(tx: Transaction, scope: Scope, report: str) -> Run | None:
+    return _latest_built(tx, scope.owns_run, runs.c.report == report)
+
+
+def previous(tx: Transaction, run: Run) -> Run | None:
+    """Find the report's last run before this one that was meant to go out."""
+    return _latest_built(tx, _same_report(run), runs.c.send_at < run.send_at, ~runs.c.cancelled)
+
+
+def overlapping(tx: Transaction, run: Run) -> Run | None:
+    return _latest_built(
+        tx,
+        _same_report(run),
+        runs.c.send_at > run.period_start,
+        runs.c.period_start < run.period_end,
+        runs.c.period_end > run.period_start,
+    )
 
 
 def get(tx: Transaction, run_id: int) -> Run:
@@ -86,20 +173,20 @@ def search(
         query = query.where(runs.c.report == report)
     if period is not None:
         query = query.where(runs.c.period == period)
-    return [Run(*row) for row in tx.execute(query.limit(limit))]
+    return _all(tx, query.limit(limit))
 
 
 def lock_sendable(tx: Transaction, scope: Scope, only: int | None = None) -> list[Run]:
-    """Lock the runs that may send now, leaving out those that another node is busy with."""
-    query = runs.select().where(scope.owns_run, IS_SENDABLE).order_by(runs.c.id)
+    """Lock the runs that may send, the smallest first, but none that another node is busy with."""
+    query = runs.select().where(scope.owns_run, IS_SENDABLE).order_by(runs.c.mailable, runs.c.id)
     if only is not None:
         query = query.where(runs.c.id == only)
-    locked = query.with_for_update(key_share=True, skip_locked=True)
-    return [Run(*row) for row in tx.execute(locked)]
+    return _all(tx, query.with_for_update(key_share=True, skip_locked=True))
 
 
-def update(tx: Transaction, run_id: int, **values: object) -> None:
-    tx.execute(runs.update().where(runs.c.id == run_id).values(values))
+def update(tx: Transaction, run_id: int, **values: object) -> Run:
+    updating = runs.update().where(runs.c.id == run_id).values(values)
+    return Run(*tx.execute(updating.returning(runs)).one())
 
 
 def reopen(tx: Transaction, run_id: int) -> None:
@@ -120,3 +207,19 @@ def finish_settled(tx: Transaction, scope: Scope) -> list[Run]:
     finishing = runs.update().where(runs.c.id.in_(locked), settled)
     rows = tx.execute(finishing.values(phase=Phase.DONE, finished_at=tx.now).returning(runs))
     return [Run(*row) for row in rows]
+
+
+def _all(tx: Transaction, query: sa.Select[*tuple[Any, ...]]) -> list[Run]:
+    return [Run(*row) for row in tx.execute(query)]
+
+
+def _same_report(run: Run) -> sa.ColumnElement[bool]:
+    return sa.and_(
+        runs.c.tenant == run.tenant, runs.c.rehearsal == run.rehearsal, runs.c.report == run.report
+    )
+
+
+def _latest_built(tx: Transaction, *conditions: sa.ColumnElement[bool]) -> Run | None:
+    built = runs.select().where(runs.c.version_id.is_not(None), runs.c.corrects.is_(None))
+    latest = built.where(*conditions).order_by(runs.c.send_at.desc()).limit(1)
+    return next(iter(_all(tx, latest)), None)

@@ -12,7 +12,6 @@ HEAD = "0001"
 VERSION_TABLE = "mailcall_version"
 MIGRATIONS = Path(__file__).with_name("migrations")
 
-_MIGRATION_LOCK = int.from_bytes(b"mailcall")
 # Alembic keeps its connection in a global, so two ledgers in one process must take turns.
 _ALEMBIC_LOCK = threading.Lock()
 
@@ -23,8 +22,7 @@ def migrate(database: Database) -> None:
         if _revision(tx) == HEAD:
             return
     with database.write() as tx:
-        if tx.is_postgres:
-            tx.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+        tx.take_turns("mailcall/migration")
         revision = _revision(tx)
         if revision is not None and revision > HEAD:
             raise LedgerError(

@@ -48,3 +48,12 @@ def _among_on_postgres(element: _Among, compiler: SQLCompiler, **options: Any) -
 def one_of(column: sa.ColumnElement[Any], *words: str) -> sa.ColumnElement[bool]:
     """`column IN ('a', 'b')` for our own enum members, spelled out so that planners see them."""
     return column.in_([sa.literal_column(f"'{word}'") for word in words])
+
+
+def later(column: sa.ColumnElement[int], time: int | sa.ColumnElement[int]) -> sa.Case[int]:
+    return sa.case((column > time, column), else_=time)
+
+
+def unindexed(column: sa.ColumnElement[Any]) -> sa.ColumnElement[str]:
+    """Hide a text column from the planner, which would take its index over a far better one."""
+    return sa.func.lower(column)

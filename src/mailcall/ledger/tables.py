@@ -12,17 +12,23 @@ from mailcall.model.states import DeliveryState, Reason
 class Phase(StrEnum):
     """How far a run has come. Its state, as people see it, adds pauses and holds to this."""
 
+    PLANNED = "planned"
     BUILDING = "building"
     OPEN = "open"
     DONE = "done"
+    MISSED = "missed"
     FAILED = "failed"
 
 
 class VersionState(StrEnum):
     BUILDING = "building"
     READY = "ready"
+    WITHDRAWN = "withdrawn"
     FAILED = "failed"
 
+
+PARKED = 2**62
+"""The due time of a delivery that waits for its ramp stage."""
 
 metadata = sa.MetaData(
     naming_convention={
@@ -93,15 +99,33 @@ runs = sa.Table(
     _required("period_end", sa.BigInteger),
     _required("send_at", sa.BigInteger),
     _required("phase", _word(Phase)),
-    sa.Column("reason", _word(Reason)),
+    # `runs.Run` says what these mean.
+    sa.Column("corrects", _Id),
+    sa.Column("version_id", _Id),
+    _flag("paused"),
+    _flag("cancelled"),
+    sa.Column("hold", _word(Reason)),
     sa.Column("detail", sa.Text),
     _flag("immediate"),
+    sa.Column("build_at", sa.BigInteger),
+    sa.Column("moved_to", sa.BigInteger),
+    sa.Column("not_before", sa.BigInteger),
+    sa.Column("started_at", sa.BigInteger),
+    sa.Column("decided_at", sa.BigInteger),
+    sa.Column("released", sa.Double),
+    sa.Column("advance_at", sa.BigInteger),
+    _flag("failures_waived"),
     _counter("total"),
+    _counter("mailable"),
     _required("created_at", sa.BigInteger),
     sa.Column("finished_at", sa.BigInteger),
     sa.UniqueConstraint("tenant", "rehearsal", "report", "period"),
     # Workers find the few live runs without reading the finished ones.
     sa.Index("runs_by_phase", "tenant", "rehearsal", "phase"),
+    # Finds a report's latest runs, and the ones just before a period.
+    sa.Index("runs_by_time", "tenant", "rehearsal", "report", "send_at"),
+    # Alerts look at the runs that ended lately.
+    sa.Index("runs_by_end", "tenant", "rehearsal", "finished_at"),
     sqlite_autoincrement=True,
 )
 
@@ -115,6 +139,7 @@ versions = sa.Table(
     sa.Column("content", sa.LargeBinary),
     sa.Column("id_kind", sa.Text),
     _counter("dropped"),
+    _counter("zone_fallbacks"),
     sa.Column("claim", sa.BigInteger),
     sa.Column("lease_until", sa.BigInteger),
     sa.Column("republish_at", sa.BigInteger),
@@ -155,6 +180,8 @@ deliveries = sa.Table(
     _counter("rescues"),
     _counter("strikes"),
     _flag("resent"),
+    # Why it must not be sent. This is also set on a mail in flight, in case that comes back.
+    sa.Column("barred", _word(Reason)),
     # The promise: one delivery for each tenant, report, period and recipient.
     sa.UniqueConstraint("send_key"),
     # Serves dispatch, rescue and counting. The run comes first, so history costs them nothing.
@@ -193,11 +220,80 @@ batches = sa.Table(
     sa.Index("batches_by_run", "run_id"),
 )
 
-# A row here means that the scope's mailer is held.
+# How long a mail of this run takes, and when one last went out.
+paces = sa.Table(
+    "paces",
+    metadata,
+    sa.Column("run_id", _Id, sa.ForeignKey(runs.c.id), primary_key=True, autoincrement=False),
+    _required("micros", sa.BigInteger),
+    _required("at", sa.BigInteger),
+)
+
+# An operator's word on one person in one run. It is kept, so that it also binds a later build.
+overrides = sa.Table(
+    "overrides",
+    metadata,
+    sa.Column("run_id", _Id, sa.ForeignKey(runs.c.id), primary_key=True),
+    sa.Column("hash", sa.LargeBinary, primary_key=True),
+    sa.Column("barred", _word(Reason)),
+    sa.Column("deliver_at", sa.BigInteger),
+)
+
+# How far the scheduler has come with a report: the send time of the last period that it recorded.
+cursors = sa.Table(
+    "cursors",
+    metadata,
+    sa.Column("scope", sa.Text, primary_key=True),
+    sa.Column("report", sa.Text, primary_key=True),
+    _required("first_seen", sa.BigInteger),
+    _required("position", sa.BigInteger),
+)
+
+# Intents that still count against the mailer's rate, summed by when they stop counting.
+rate_uses = sa.Table(
+    "rate_uses",
+    metadata,
+    sa.Column("scope", sa.Text, primary_key=True),
+    sa.Column("expires_at", sa.BigInteger, primary_key=True),
+    _required("mails", sa.Integer),
+)
+
+audit = sa.Table(
+    "audit",
+    metadata,
+    _id(),
+    _required("scope", sa.Text),
+    _required("at", sa.BigInteger),
+    _required("actor", sa.Text),
+    _required("action", sa.Text),
+    sa.Column("run_id", _Id, sa.ForeignKey(runs.c.id)),
+    sa.Column("id_hash", sa.LargeBinary),
+    sa.Column("address_hash", sa.LargeBinary),
+    sa.Column("detail", sa.Text),
+    sa.Index("audit_by_run", "run_id"),
+)
+
+alerts = sa.Table(
+    "alerts",
+    metadata,
+    _id(),
+    _required("run_id", _Id, sa.ForeignKey(runs.c.id)),
+    _required("cause", sa.Text),
+    _required("channel", sa.Text),
+    _required("message", sa.Text),
+    _required("raised_at", sa.BigInteger),
+    _required("due_at", sa.BigInteger),
+    _counter("tries"),
+    sa.Column("sent_at", sa.BigInteger),
+    sa.UniqueConstraint("run_id", "cause", "channel"),
+    sa.Index("alerts_unsent", "sent_at", "raised_at"),
+)
+
+# A row here means that the mailer is held: for a whole scope, or for one run of it.
 holds = sa.Table(
     "holds",
     metadata,
-    sa.Column("scope", sa.Text, primary_key=True),
+    sa.Column("key", sa.Text, primary_key=True),
     _required("reason", _word(Reason)),
     sa.Column("reply", sa.Text),
     _required("since", sa.BigInteger),

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import TypedDict
 
 import sqlalchemy as sa
@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from mailcall.ledger import runs
 from mailcall.ledger.database import Transaction
 from mailcall.ledger.scope import Scope
-from mailcall.ledger.tables import Phase, VersionState, deliveries, snapshots, versions
+from mailcall.ledger.tables import Phase, VersionState, snapshots, versions
 from mailcall.ledger.tables import runs as runs_table
 from mailcall.model.states import DeliveryState, Reason
 
@@ -33,7 +33,10 @@ class Build:
 class Version:
     id: int
     number: int
+    state: VersionState
+    id_kind: str
     dropped: int
+    zone_fallbacks: int
 
 
 class SnapshotRow(TypedDict):
@@ -50,10 +53,11 @@ class SnapshotRow(TypedDict):
     data: bytes | None
 
 
-def request_first(tx: Transaction, run: runs.Run) -> None:
-    """Ask for a run's first version, or for another try at one that failed."""
+def request(tx: Transaction, run: runs.Run) -> int:
+    """Ask for a locked run's next version, or for another try at one that is not complete."""
+    number = (get(tx, run.version_id).number if run.version_id else 0) + 1
     insert = tx.upsert(versions).values(
-        run_id=run.id, number=1, state=VersionState.BUILDING, created_at=tx.now
+        run_id=run.id, number=number, state=VersionState.BUILDING, created_at=tx.now
     )
     tx.execute(
         insert.on_conflict_do_update(
@@ -62,7 +66,10 @@ def request_first(tx: Transaction, run: runs.Run) -> None:
             where=versions.c.state == VersionState.FAILED,
         )
     )
-    runs.update(tx, run.id, phase=Phase.BUILDING, reason=None, detail=None)
+    if run.version_id is None:
+        runs.update(tx, run.id, phase=Phase.BUILDING, detail=None, finished_at=None)
+    made = sa.select(versions.c.id).where(versions.c.run_id == run.id, versions.c.number == number)
+    return int(tx.execute(made).scalar_one())
 
 
 def take_unattended(
@@ -119,7 +126,7 @@ def release(tx: Transaction, build: Build) -> None:
 def begin(tx: Transaction, build: Build, content: bytes, id_kind: str) -> None:
     """Start afresh: one version never mixes two readings of its sources."""
     _update_if_ours(tx, build, content=content, id_kind=id_kind)
-    _discard_snapshots(tx, build)
+    _discard_snapshots(tx, build.version_id)
 
 
 def add_snapshots(tx: Transaction, build: Build, rows: Sequence[SnapshotRow], lease: int) -> None:
@@ -127,42 +134,37 @@ def add_snapshots(tx: Transaction, build: Build, rows: Sequence[SnapshotRow], le
     tx.insert_new(snapshots, rows)
 
 
-def publish(tx: Transaction, build: Build, *, dropped: int) -> None:
-    """Turn the snapshots into deliveries. Nobody sees a part of an audience."""
-    run = runs.lock(tx, build.run.id)
-    _end(tx, build, VersionState.READY, dropped=dropped, frozen_at=tx.now)
-    copied = {c.name: c for c in snapshots.c if c.name not in ("id", "data")}
-    deliver_at: sa.ColumnElement[int] = snapshots.c.deliver_at
-    if run.immediate:
-        deliver_at = sa.case((deliver_at > tx.now, tx.now), else_=deliver_at)
-    columns = {
-        **copied,
-        "run_id": sa.literal(run.id),
-        "deliver_at": deliver_at,
-        "due_at": deliver_at,
-    }
-    audience = sa.select(*columns.values()).where(snapshots.c.version_id == build.version_id)
-    tx.execute(deliveries.insert().from_select(list(columns), audience.order_by(snapshots.c.id)))
-    total = sa.select(sa.func.count()).where(deliveries.c.run_id == run.id).scalar_subquery()
-    runs.update(tx, run.id, phase=Phase.OPEN, total=total)
+def complete(tx: Transaction, build: Build, *, dropped: int, zone_fallbacks: int) -> None:
+    tally = {"dropped": dropped, "zone_fallbacks": zone_fallbacks}
+    _end(tx, build, VersionState.READY, frozen_at=tx.now, **tally)
 
 
 def fail(tx: Transaction, build: Build, cause: str) -> None:
-    runs.lock(tx, build.run.id)
+    """A run fails with its first version. After a failed revision it stays as it was."""
+    run = runs.lock(tx, build.run.id)
     _end(tx, build, VersionState.FAILED, content=None)
-    _discard_snapshots(tx, build)
-    runs.update(tx, build.run.id, phase=Phase.FAILED, reason=Reason.BUILD_ERROR, detail=cause)
+    _discard_snapshots(tx, build.version_id)
+    if run.version_id is None:
+        runs.update(tx, run.id, phase=Phase.FAILED, detail=cause, finished_at=tx.now)
 
 
-def newest(tx: Transaction, run_id: int) -> Version | None:
-    """Find the run's newest version that was completed."""
-    row = tx.execute(
-        sa.select(versions.c.id, versions.c.number, versions.c.dropped)
-        .where(versions.c.run_id == run_id, versions.c.frozen_at.is_not(None))
-        .order_by(versions.c.number.desc())
-        .limit(1)
-    ).first()
-    return Version(*row) if row else None
+def abandon_builds(tx: Transaction, run_id: int) -> None:
+    building = versions.update().where(
+        versions.c.run_id == run_id, versions.c.state == VersionState.BUILDING
+    )
+    ended = building.values(state=VersionState.FAILED, claim=None, lease_until=None, content=None)
+    for version_id in tx.execute(ended.returning(versions.c.id)).scalars().all():
+        _discard_snapshots(tx, version_id)
+
+
+def withdraw(tx: Transaction, version_id: int) -> None:
+    bad = versions.update().where(versions.c.id == version_id)
+    tx.execute(bad.values(state=VersionState.WITHDRAWN))
+
+
+def get(tx: Transaction, version_id: int) -> Version:
+    query = sa.select(*(versions.c[field.name] for field in fields(Version)))
+    return Version(*tx.execute(query.where(versions.c.id == version_id)).one())
 
 
 def is_being_built(tx: Transaction, run_id: int) -> bool:
@@ -185,8 +187,8 @@ def _nobody_builds(tx: Transaction) -> sa.ColumnElement[bool]:
     return sa.func.coalesce(versions.c.lease_until, 0) <= tx.now
 
 
-def _discard_snapshots(tx: Transaction, build: Build) -> None:
-    tx.execute(snapshots.delete().where(snapshots.c.version_id == build.version_id))
+def _discard_snapshots(tx: Transaction, version_id: int) -> None:
+    tx.execute(snapshots.delete().where(snapshots.c.version_id == version_id))
 
 
 def _end(tx: Transaction, build: Build, state: VersionState, **values: object) -> None:

@@ -35,6 +35,12 @@ class RunStatus(Result):
     rehearsal: bool
     dropped: int
     """Rows of the source that only repeated an earlier one."""
+    zone_fallbacks: int = 0
+    """Recipients whose zone was empty or unknown, and who go by the report's."""
+    released: float | None = None
+    """During a ramp, the share of the audience that has been let through."""
+    late_by: int | None = None
+    """Seconds from the send time until the scheduler started the run, if it did."""
     send_at: Instant
     next_due_at: Instant | None
     """When the next pending delivery may be tried."""
@@ -52,8 +58,32 @@ class RunResult(RunStatus):
 
     changed: int
     """How many deliveries the request moved on. Zero: there was nothing to do."""
+    corrections: list[RunStatus] = []
     outbox: Path | None = None
     """Where a rehearsal's mails are."""
+
+
+class TickResult(Result):
+    runs: list[RunStatus]
+    """The runs that the pass recorded, started, held or missed."""
+    errors: dict[str, str]
+    """What went wrong, by report."""
+
+    @property
+    def needs_attention(self) -> bool:
+        return bool(self.errors) or any(run.needs_attention for run in self.runs)
+
+
+Condition = Literal["ok", "starting", "stalled", "failing"]
+
+
+class Health(Result):
+    ok: bool
+    ledger: Condition
+    worker: Condition
+    scheduler: Condition | None
+    config: Literal["ok", "broken"]
+    """A broken file leaves `ok` alone, since the last good one goes on."""
 
 
 class Delivery(Result):
@@ -84,6 +114,18 @@ class Explanation(Delivery):
     period: str
     run_state: RunState
     history: list[Attempt]
+
+
+class AuditEntry(Result):
+    at: Instant
+    actor: str
+    action: str
+    report: str | None
+    period: str | None
+    one_person: bool
+    recipient: str | None
+    """Whom it was about, for as long as the run has a delivery for them."""
+    detail: str | None
 
 
 class Send(Result):

@@ -38,6 +38,10 @@ class Reason(StrEnum):
     MISSING_ID = "missing_id"
     DUPLICATE_ID = "duplicate_id"
     EMPTY = "empty"
+    BEFORE_START = "before_start"
+    MAILED_ELSEWHERE = "mailed_elsewhere"
+    ALREADY_MAILED = "already_mailed"
+    LEFT_AUDIENCE = "left_audience"
 
     # One delivery failed, or waits for another attempt
     TEMPLATE_ERROR = "template_error"
@@ -65,3 +69,19 @@ class Reason(StrEnum):
 
     # A whole run
     BUILD_ERROR = "build_error"
+    CATCH_UP = "catch_up"
+
+    # A run is held for a decision
+    TOO_LATE = "too_late"
+    OVERLAP = "overlap"
+    ID_KIND_CHANGED = "id_kind_changed"
+    AUDIENCE_CHANGED = "audience_changed"
+    FAILURE_RATE = "failure_rate"
+    CANARY_FAILED = "canary_failed"
+    AWAITING_APPROVAL = "awaiting_approval"
+    WITHDRAWN = "withdrawn"
+
+    # A run waits, and will go on by itself
+    RAMP = "ramp"
+    QUIET = "quiet"
+    RATE = "rate"

@@ -2,12 +2,13 @@
 
 from typing import NamedTuple
 
-from mailcall.ledger import deliveries, holds, runs, versions
+from mailcall.ledger import audit, deliveries, runs, versions
 from mailcall.ledger.database import Transaction, to_instant
 from mailcall.ledger.tables import Phase
 from mailcall.model.errors import NotFoundError
-from mailcall.model.results import RunResult, RunStatus
+from mailcall.model.results import AuditEntry, RunResult, RunStatus
 from mailcall.model.states import Reason, RunState
+from mailcall.pipeline import gate
 from mailcall.pipeline.context import Context
 from mailcall.schedule import Schedule
 
@@ -19,11 +20,20 @@ class Standing(NamedTuple):
     next_due: int | None = None
 
 
+_ENDINGS = {
+    Phase.DONE: Standing(RunState.DONE),
+    Phase.MISSED: Standing(RunState.MISSED, Reason.CATCH_UP),
+    Phase.FAILED: Standing(RunState.FAILED, Reason.BUILD_ERROR),
+}
+
+
 def find_run(tx: Transaction, context: Context, report: str, period: str | None) -> runs.Run:
-    """Find a report's run for a period, or else its latest run.
+    """Find a report's run for a period, or else its latest that was built, or any.
 
     The ledger is asked first, since it outlives a report's removal or a change of its schedule.
     """
+    if period is None and (built := runs.latest_built(tx, context.scope, report)):
+        return built
     found = runs.search(tx, context.scope, report, period, limit=1)
     if not found:
         schedule = Schedule(context.settings.report(report))
@@ -56,19 +66,33 @@ def list_runs(
 
 def standing(tx: Transaction, context: Context, run: runs.Run) -> Standing:
     """Work out a run's state, without counting its deliveries."""
-    if run.phase is not Phase.OPEN:
-        return Standing(RunState(run.phase.value), run.reason, run.detail)
+    if run.cancelled:
+        return Standing(RunState.CANCELLED, Reason.OPERATOR)
+    if ended := _ENDINGS.get(run.phase):
+        return ended._replace(detail=run.detail if run.phase is Phase.FAILED else None)
+    if run.is_stopped:
+        return Standing(RunState.PAUSED if run.paused else RunState.HELD, run.hold, run.detail)
+    if run.phase is Phase.PLANNED:
+        return Standing(RunState.SCHEDULED, next_due=run.due_at)
+    if run.phase is Phase.BUILDING:
+        return Standing(RunState.BUILDING)
     outlook = deliveries.outlook(tx, run.id)
+    if outlook.parked and not outlook.in_flight:
+        return Standing(RunState.SCHEDULED, Reason.RAMP, next_due=run.advance_at)
     if outlook.awaits_send_time and not outlook.in_flight:
         return Standing(RunState.SCHEDULED, next_due=outlook.next_due)
-    if outlook.next_due is not None and (hold := holds.current(tx, context.scope)):
-        next_due = max(outlook.next_due, hold.probe_at)
-        return Standing(RunState.HELD, hold.reason, hold.reply, next_due)
-    return Standing(RunState.SENDING, next_due=outlook.next_due)
+    if outlook.next_due is None:
+        return Standing(RunState.SENDING)
+    way = gate.inspect(tx, context, run.id)
+    next_due = max(outlook.next_due, way.opens_at)
+    if way.hold:
+        return Standing(RunState.HELD, way.hold.reason, way.hold.reply, next_due)
+    state = RunState.SCHEDULED if way.reason is Reason.QUIET else RunState.SENDING
+    return Standing(state, way.reason, next_due=next_due)
 
 
 def describe(tx: Transaction, context: Context, run: runs.Run) -> RunStatus:
-    version = versions.newest(tx, run.id)
+    version = versions.get(tx, run.version_id) if run.version_id else None
     state, reason, detail, next_due = standing(tx, context, run)
     return RunStatus(
         report=run.report,
@@ -81,11 +105,25 @@ def describe(tx: Transaction, context: Context, run: runs.Run) -> RunStatus:
         detail=detail,
         rehearsal=run.rehearsal,
         dropped=version.dropped if version else 0,
-        send_at=to_instant(run.send_at),
+        zone_fallbacks=version.zone_fallbacks if version else 0,
+        released=run.released,
+        send_at=to_instant(run.due_at),
+        late_by=max(0, run.started_at - run.due_at) // 1000 if run.started_at else None,
         next_due_at=None if next_due is None else to_instant(next_due),
         finished_at=None if run.finished_at is None else to_instant(run.finished_at),
     )
 
 
 def result(tx: Transaction, context: Context, run_id: int, *, changed: int) -> RunResult:
-    return RunResult(**dict(describe(tx, context, runs.get(tx, run_id))), changed=changed)
+    run = runs.get(tx, run_id)
+    corrections = [describe(tx, context, each) for each in runs.corrections(tx, run)]
+    return RunResult(**dict(describe(tx, context, run)), changed=changed, corrections=corrections)
+
+
+def audit_trail(
+    context: Context, report: str | None, period: str | None, limit: int
+) -> list[AuditEntry]:
+    with context.database.read() as tx:
+        if report is not None and period is not None:
+            period = find_run(tx, context, report, period).period
+        return audit.search(tx, context.scope, report, period, limit)

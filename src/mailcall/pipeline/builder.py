@@ -2,19 +2,25 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from itertools import islice
 
 from mailcall.compose import encode_snapshot
+from mailcall.config.settings import ReportSettings
 from mailcall.ledger import versions
+from mailcall.ledger.database import to_millis
 from mailcall.ledger.versions import Build, BuildLostError, SnapshotRow
-from mailcall.model.errors import LedgerError, MailcallError
+from mailcall.model.errors import LedgerError, MailcallError, SourceError
+from mailcall.model.period import Period
 from mailcall.model.states import DeliveryState
 from mailcall.pipeline.context import Context
 from mailcall.pipeline.draft import open_draft
+from mailcall.pipeline.publisher import publish
 from mailcall.pipeline.tasks import in_daemon_thread, transact, wait_for_any
 from mailcall.queues import Envelope
+from mailcall.schedule import Schedule, zone_of
 from mailcall.sources import Member
 
 log = logging.getLogger(__name__)
@@ -25,39 +31,39 @@ _MAX_TRIES = 10
 
 
 class Builder:
-    def __init__(self, context: Context, stop: asyncio.Event, on_built: Callable[[], None]) -> None:
-        self._on_built = on_built
+    def __init__(self, context: Context, stop: asyncio.Event) -> None:
         self._context = context
         self._stop = stop
 
     async def handle(self, envelope: Envelope) -> None:
         context = self._context
         for version_id in envelope.ids:
-            build = await transact(
+            if build := await transact(
                 context.database, versions.claim, context.scope, version_id, context.lease
-            )
-            if build is not None:
-                with suppress(BuildLostError):
-                    await self._attend(build)
-                self._on_built()
+            ):
+                await self.attend(build)
 
-    async def _attend(self, build: Build) -> None:
-        """Keep the lease alive while the build runs, and hand the build back if we must stop."""
+    async def attend(self, build: Build) -> str | None:
+        """Run a build under a live lease, handing it back on a stop. Say why, if it failed."""
         context = self._context
         # A query cannot be interrupted, so a stop leaves the thread behind, fenced off.
         building = in_daemon_thread(lambda: _build_or_fail(context, build))
-        while not building.done():
-            await wait_for_any(building, self._stop, seconds=context.heartbeat_seconds)
-            if self._stop.is_set():
-                await transact(context.database, versions.release, build)
-                return
-            if not building.done():
-                with suppress(LedgerError):
+        try:
+            while True:
+                await wait_for_any(building, self._stop, seconds=context.heartbeat_seconds)
+                if building.done():
+                    return building.result()
+                if self._stop.is_set():
+                    await transact(context.database, versions.release, build)
+                    return "The build was stopped."
+                # If the build is lost, its own thread finds that out. It may also just have ended.
+                with suppress(LedgerError, BuildLostError):
                     await transact(context.database, versions.renew, build, context.lease)
-        building.result()
+        except BuildLostError:
+            return "The build was cancelled, or taken over by another worker."
 
 
-def _build_or_fail(context: Context, build: Build) -> None:
+def _build_or_fail(context: Context, build: Build) -> str | None:
     try:
         _build(context, build)
     except (BuildLostError, LedgerError):
@@ -67,7 +73,9 @@ def _build_or_fail(context: Context, build: Build) -> None:
         cause = str(error) if foreseen else f"{type(error).__name__}: {error}"
         with context.database.write() as tx:
             versions.fail(tx, build, cause)
-        log.error("build failed", extra={"run": build.run.id, "error": type(error).__name__})
+        log.info("build failed", extra={"run": build.run.id, "error": type(error).__name__})
+        return cause
+    return None
 
 
 def _build(context: Context, build: Build) -> None:
@@ -76,17 +84,40 @@ def _build(context: Context, build: Build) -> None:
             f"{_MAX_TRIES} workers in a row died during this build. "
             "Look for one that ran out of memory, then run the period again."
         )
-    with open_draft(context.settings, build.run.report, build.run.span) as draft:
+    run = build.run
+    times = _SendTimes(context.settings.report(run.report), run.span)
+    with open_draft(context.settings, run.report, run.span) as draft:
         with context.database.write() as tx:
-            versions.begin(tx, build, draft.content.encode(), draft.audience.id_kind)
-        rows = (_snapshot_row(context, build, member) for member in draft.audience)
+            id_kind = draft.audience.id_kind
+            if run.version_id and versions.get(tx, run.version_id).id_kind != id_kind:
+                raise SourceError(
+                    "The recipients have gained or lost their `id` column, so nobody could be "
+                    "matched with their delivery. Keep the columns of the first version."
+                )
+            versions.begin(tx, build, draft.content.encode(), id_kind)
+        rows = (_snapshot_row(context, build, member, times) for member in draft.audience)
         while chunk := _next_chunk(rows):
             with context.database.write() as tx:
                 versions.add_snapshots(tx, build, chunk, context.lease)
-        dropped = draft.audience.dropped
-    with context.database.write() as tx:
-        versions.publish(tx, build, dropped=dropped)
-    log.info("version built", extra={"run": build.run.id, "version": build.version_id})
+        tally = {"dropped": draft.audience.dropped, "zone_fallbacks": times.fallbacks}
+    context.database.transact(lambda tx: publish(tx, context, build, **tally))
+    log.info("version built", extra={"run": run.id, "version": build.version_id})
+
+
+class _SendTimes:
+    def __init__(self, report: ReportSettings, period: Period) -> None:
+        self.fallbacks = 0
+        self._is_local = report.local_time
+        self._by_report = to_millis(period.send_at)
+        schedule = Schedule(report)
+        self._in_zone = cache(lambda zone: to_millis(schedule.deliver_at(period, zone)))
+
+    def of(self, member: Member) -> int:
+        if not self._is_local or member.snapshot is None:
+            return self._by_report
+        zone = zone_of(member.snapshot.columns.get("timezone"))
+        self.fallbacks += zone is None
+        return self._in_zone(zone) if zone else self._by_report
 
 
 def _next_chunk(rows: Iterator[SnapshotRow]) -> list[SnapshotRow]:
@@ -99,7 +130,7 @@ def _next_chunk(rows: Iterator[SnapshotRow]) -> list[SnapshotRow]:
     return chunk
 
 
-def _snapshot_row(context: Context, build: Build, member: Member) -> SnapshotRow:
+def _snapshot_row(context: Context, build: Build, member: Member, times: _SendTimes) -> SnapshotRow:
     keys, run = context.scope.keys, build.run
     return {
         "version_id": build.version_id,
@@ -112,7 +143,7 @@ def _snapshot_row(context: Context, build: Build, member: Member) -> SnapshotRow
         "email": member.email,
         "id_hash": keys.id_hash(member.id),
         "address_hash": keys.address_hash(member.email),
-        "deliver_at": run.send_at,
+        "deliver_at": times.of(member),
         "state": DeliveryState.SKIPPED if member.skipped else DeliveryState.PENDING,
         "reason": member.skipped,
         "detail": member.detail,

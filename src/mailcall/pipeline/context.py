@@ -1,9 +1,10 @@
 """What every stage works with."""
 
 import asyncio
+import getpass
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from mailcall.config.settings import Settings
 from mailcall.ledger import open_database
@@ -15,11 +16,20 @@ from mailcall.queues.port import Handler
 from mailcall.queues.registry import create_queue
 
 
+def _user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user often has no name.
+        return "unknown"
+
+
 @dataclass(frozen=True)
 class Context:
     settings: Settings
     database: Database
     scope: Scope
+    actor: str = field(default_factory=_user_name)
+    """Who the audit trail names."""
 
     @classmethod
     def open(cls, settings: Settings, clock: Clock | None = None) -> "Context":

@@ -1,22 +1,42 @@
 """The coordinator: records that a period is to be sent. Asking again is always harmless."""
 
-from mailcall.ledger import batches, deliveries, holds, runs, versions
+from mailcall.ledger import audience, audit, batches, holds, overrides, runs, versions
+from mailcall.ledger.database import Transaction
+from mailcall.ledger.runs import Run
 from mailcall.ledger.tables import Phase
 from mailcall.model.period import Period
+from mailcall.pipeline import brakes
 from mailcall.pipeline.context import Context
 
 
-def start(context: Context, report: str, period: Period, *, immediate: bool = False) -> runs.Run:
-    """Create or resume a run on somebody's explicit request."""
+def start(context: Context, report: str, period: Period, *, immediate: bool = False) -> Run:
+    """Create or resume a run on somebody's explicit request, which settles how late is too late."""
     with context.database.write() as tx:
         run = runs.create(tx, context.scope, report, period)
-        if run.phase in (Phase.BUILDING, Phase.FAILED):
-            versions.request_first(tx, run)
+        if run.cancelled or (run.phase is Phase.DONE and run.not_before is None):
+            return run
+        audit.record(tx, context.scope, context.actor, "run", run.id)
+        run = runs.update(tx, run.id, decided_at=tx.now)
+        if run.hold in brakes.DECIDED_BY_RUNNING:
+            run = runs.update(tx, run.id, hold=None, detail=None)
+        if run.not_before is not None:
+            run = runs.update(tx, run.id, not_before=None)
+            if audience.admit_the_early(tx, run):
+                runs.reopen(tx, run.id)
         if immediate:
             runs.update(tx, run.id, immediate=True)
-            deliveries.hasten(tx, run.id)
-        # Whoever asks has probably just mended something, so nothing waits for its next turn.
-        versions.forget_published(tx, run.id)
-        batches.forget_published(tx, run.id)
-        holds.probe_now(tx, context.scope)
+            overrides.hasten(tx, run.id)
+        proceed(tx, context, run)
         return runs.get(tx, run.id)
+
+
+def proceed(tx: Transaction, context: Context, run: Run) -> None:
+    """Get a locked run going. Whoever asks has probably mended something, so nothing waits."""
+    if run.version_id is None and run.is_stopped:
+        if run.phase is not Phase.BUILDING:
+            runs.update(tx, run.id, phase=Phase.PLANNED, build_at=tx.now, finished_at=None)
+    elif run.version_id is None:
+        versions.request(tx, run)
+    versions.forget_published(tx, run.id)
+    batches.forget_published(tx, run.id)
+    holds.probe_now(tx, context.scope.name)

@@ -47,6 +47,8 @@ class Crew:
         settings = self._context.settings
         if self._context.database.clock is not None:
             return 1  # A child could not see the injected clock.
+        if settings.mailer.rate:
+            return 1
         wanted = settings.worker.processes or min(os.cpu_count() or 1, _MOST_PROCESSES_BY_DEFAULT)
         return max(1, min(wanted, settings.mailer.connections // _FEWEST_CONNECTIONS_EACH))
 

@@ -7,10 +7,11 @@ from datetime import timedelta
 from itertools import groupby, islice
 from math import ceil
 
-from mailcall.ledger import batches, holds, runs, versions
+from mailcall.ledger import batches, runs, versions
 from mailcall.ledger.batches import Batch
 from mailcall.ledger.database import Transaction, to_millis
 from mailcall.model.errors import QueueError
+from mailcall.pipeline import gate, policy
 from mailcall.pipeline.context import Context
 from mailcall.pipeline.tasks import run_to_end, transact
 from mailcall.queues import Envelope, Lane, Queue, partition
@@ -45,36 +46,47 @@ class Dispatcher:
         """Record what is about to be published, and give it by its delay in seconds."""
         scope = self._context.scope
         planned: dict[int, list[Envelope]] = defaultdict(list)
+        if gate.quiet_ends(tx, self._context):
+            return planned
         for run_id, version_id in versions.take_unattended(
             tx, scope, self._context.lease, self._only_run
         ):
             planned[0] += self._envelopes(Lane.BUILD, run_id, [version_id])
-        hold = holds.current(tx, scope)
-        if hold is None or hold.probe_at <= tx.now:
-            for run in runs.lock_sendable(tx, scope, self._only_run):
-                for delay, envelope in self._fill_window(tx, run, probing=hold is not None):
-                    planned[delay].append(envelope)
+        # The smallest run comes first, so that a large one cannot take all of a scarce rate.
+        promised = 0
+        for run in runs.lock_sendable(tx, scope, self._only_run):
+            way = gate.inspect(tx, self._context, run.id)
+            if way.room == 0:
+                continue
+            most = way.room if way.room is None or way.hold else way.room - promised
+            for delay, envelope in self._fill_window(tx, run, most):
+                planned[delay].append(envelope)
+            if way.room is not None:
+                promised += sum(len(batch.delivery_ids) for batch in batches.in_queue(tx, run.id))
         return planned
 
     def _fill_window(
-        self, tx: Transaction, run: runs.Run, *, probing: bool
+        self, tx: Transaction, run: runs.Run, most: int | None
     ) -> Iterator[tuple[int, Envelope]]:
+        """`most` bounds how many of the run's deliveries may be in the queue."""
         settings = self._context.settings
-        window, size = (1, 1) if probing else (settings.queue.window, settings.worker.batch_size)
+        size = policy.batch_size(batches.pace(tx, run.id), settings)
         published = batches.in_queue(tx, run.id)
         lost = [batch for batch in published if batch.republish_at <= tx.now]
         queued = [batch for batch in published if batch.republish_at > tx.now]
         batches.remove(tx, [batch.name for batch in lost])
         losses = max((batch.losses + 1 for batch in lost), default=0)
-        room = window - len(queued)
-        if room <= 0:
+        queued_ids = {id_ for batch in queued for id_ in batch.delivery_ids}
+        room = settings.queue.window - len(queued)
+        count = room * size if most is None else min(room * size, most - len(queued_ids))
+        if count <= 0:
             return
         due = batches.next_due(
             tx,
             run.id,
             until=tx.now + to_millis(min(_LOOKAHEAD, self._queue.limits.max_delay)),
-            count=room * size,
-            besides={id_ for batch in queued for id_ in batch.delivery_ids},
+            count=count,
+            besides=queued_ids,
         )
         patience = self._context.lease << min(losses, _MAX_DOUBLINGS)
         for delay, envelope in islice(self._split(run, due, size, tx.now), room):

@@ -2,7 +2,8 @@
 
 import logging
 
-from mailcall.ledger import batches, claims, runs
+from mailcall.ledger import batches, claims, rates, runs
+from mailcall.pipeline import ramp
 from mailcall.pipeline.context import Context
 
 log = logging.getLogger(__name__)
@@ -11,8 +12,11 @@ log = logging.getLogger(__name__)
 def sweep(context: Context) -> None:
     with context.database.write() as tx:
         rescued = claims.rescue(tx, context.scope)
+        rates.forget_expired(tx, context.scope)
     if rescued:
         log.info("leases expired", extra={"deliveries": rescued})
+    with context.database.write() as tx:
+        ramp.tend(tx, context)
     with context.database.write() as tx:
         finished = runs.finish_settled(tx, context.scope)
         for run in finished:

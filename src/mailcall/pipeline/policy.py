@@ -1,15 +1,19 @@
-"""What an outcome means for the delivery, and for the mailer."""
+"""What an outcome means for a delivery and for the mailer, and how much a batch takes on."""
 
 import random
 from datetime import timedelta
+from math import ceil
 
-from mailcall.config.settings import WorkerSettings
+from mailcall.config.settings import Settings, WorkerSettings
+from mailcall.ledger.batches import Pace
 from mailcall.ledger.claims import Claim, Settlement
 from mailcall.ledger.database import to_millis
 from mailcall.model.outcome import Outcome, Verdict
 from mailcall.model.states import DeliveryState, Reason
 
 _LONGEST_BETWEEN_PROBES = timedelta(minutes=5)
+_LONGEST_BATCH = timedelta(seconds=3)
+_FIRST_BATCH_SIZE = 50
 _LONGEST_HINT = timedelta(days=1)
 
 
@@ -37,6 +41,13 @@ def settlement_for(claim: Claim, outcome: Outcome, settings: WorkerSettings) -> 
 def pause_before_probe(fault: Outcome, probes: int, settings: WorkerSettings) -> int:
     cap = min(settings.retry_cap, _LONGEST_BETWEEN_PROBES)
     return _backoff(fault, probes, settings.retry_after, cap)
+
+
+def batch_size(pace: Pace | None, settings: Settings) -> int:
+    """Size a batch to end well inside its visibility timeout, yet keep all connections busy."""
+    target = min(settings.worker.lease / 6, _LONGEST_BATCH)
+    size = target // timedelta(microseconds=max(1, pace.micros)) if pace else _FIRST_BATCH_SIZE
+    return min(max(size, ceil(settings.mailer.connections / 2)), settings.worker.batch_size)
 
 
 def _backoff(outcome: Outcome, failures: int, first: timedelta, cap: timedelta) -> int:

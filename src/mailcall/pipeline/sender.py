@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -10,7 +11,6 @@ from functools import partial
 
 from mailcall.ledger import batches, claims, holds
 from mailcall.ledger.claims import Claim, Settlement
-from mailcall.ledger.database import Transaction
 from mailcall.ledger.holds import Hold
 from mailcall.mailers import Mailer, create_mailer
 from mailcall.model.mail import Mail
@@ -18,6 +18,7 @@ from mailcall.model.outcome import Outcome, Verdict
 from mailcall.model.states import Reason
 from mailcall.pipeline import policy
 from mailcall.pipeline.context import Context
+from mailcall.pipeline.intake import take_up
 from mailcall.pipeline.renderer import Renderer
 from mailcall.pipeline.tasks import transact, wait_for_any
 from mailcall.pipeline.writer import Writer
@@ -47,9 +48,14 @@ async def send_until(
 @dataclass(slots=True, eq=False)
 class _Batch:
     unsettled: dict[int, Claim]
+    size: int
     probes: Hold | None
     """The hold that this batch of one puts to the test."""
     faults_seen: int
+    began: float = field(default_factory=time.monotonic)
+    accepted: int = 0
+    refused_intent: bool = False
+    """The run was probably stopped, so asking for its batch mates would only drop connections."""
     settled: asyncio.Event = field(default_factory=asyncio.Event)
 
 
@@ -86,30 +92,16 @@ class Sender:
 
     async def handle(self, envelope: Envelope) -> None:
         faults_seen = self._faults_seen
-        claimed, probes = await transact(self._context.database, self._claim, envelope)
+        claimed, probes = await transact(self._context.database, take_up, self._context, envelope)
         self._on_claim()
         if not claimed:
             return
-        batch = _Batch({claim.id: claim for claim in claimed}, probes, faults_seen)
+        batch = _Batch({claim.id: claim for claim in claimed}, len(claimed), probes, faults_seen)
         self._batches.add(batch)
         await self._feed(batch, claimed)
         # A mail that hangs keeps its lease, but must not keep the next batch waiting.
         await wait_for_any(batch.settled, seconds=self._context.heartbeat_seconds)
         await self._writer.flush()
-
-    def _claim(self, tx: Transaction, envelope: Envelope) -> tuple[list[Claim], Hold | None]:
-        scope, lease = self._context.scope, self._context.lease
-        batches.remove(tx, [envelope.batch])
-        ids = envelope.ids
-        hold = holds.current(tx, scope)
-        if hold is None:
-            return claims.claim(tx, scope, ids, lease), None
-        if not holds.take_probe(tx, scope, lease):
-            return [], None
-        probe = claims.claim(tx, scope, ids[:1], lease)
-        if not probe:
-            holds.probe_now(tx, scope)
-        return probe, hold
 
     async def _feed(self, batch: _Batch, claimed: list[Claim]) -> None:
         waiting = deque(claimed)
@@ -137,6 +129,8 @@ class Sender:
         while True:
             batch, claim, mail = await self._rendered.get()
             outcome = _WITHHELD if self._must_hand_back(batch) else await self._attempt(claim, mail)
+            batch.refused_intent |= outcome.verdict is Verdict.WITHHELD
+            batch.accepted += outcome.verdict is Verdict.ACCEPTED
             self._settle(batch, policy.settlement_for(claim, outcome, settings))
             self._rendered.task_done()
 
@@ -166,28 +160,33 @@ class Sender:
             self._before_intent.discard(deadline)
 
     def _must_hand_back(self, batch: _Batch) -> bool:
-        return self._stop.is_set() or batch.faults_seen != self._faults_seen
+        return self._stop.is_set() or batch.refused_intent or batch.faults_seen != self._faults_seen
 
     def _settle(self, batch: _Batch, settlement: Settlement) -> None:
         self._writer.settle(settlement)
-        self._judge_mailer(batch.probes, settlement.outcome)
+        self._judge_mailer(batch.probes, settlement)
         del batch.unsettled[settlement.claim.id]
         if not batch.unsettled:
             self._batches.remove(batch)
             batch.settled.set()
+            if batch.accepted:
+                micros = round((time.monotonic() - batch.began) * 1e6 / batch.size)
+                run_id = settlement.claim.run_id
+                self._writer.also(partial(batches.record_pace, run_id=run_id, micros=micros))
 
-    def _judge_mailer(self, probed: Hold | None, outcome: Outcome | None) -> None:
-        scope = self._context.scope
+    def _judge_mailer(self, probed: Hold | None, settlement: Settlement) -> None:
+        outcome, key = settlement.outcome, None
         if outcome is not None and outcome.verdict is Verdict.HELD:
             self._faults_seen += 1
+            key = holds.key_for(self._context.scope, settlement.claim.run_id, outcome.reason)
             probes = probed.probes + 1 if probed else 0
             pause = policy.pause_before_probe(outcome, probes, self._context.settings.worker)
             self._writer.also(
-                lambda tx: holds.place(tx, scope, outcome, probes=probes, pause=pause)
+                partial(holds.place, key=key, fault=outcome, probes=probes, pause=pause)
             )
             log.info("mailer held", extra={"reason": outcome.reason})
-        elif probed is not None:
-            self._writer.also(partial(holds.lift if outcome else holds.probe_now, scope=scope))
+        if probed is not None and probed.key != key:
+            self._writer.also(partial(holds.lift if outcome else holds.probe_now, key=probed.key))
 
     async def _heartbeat(self) -> None:
         while True:

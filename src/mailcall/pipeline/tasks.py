@@ -29,12 +29,7 @@ async def transact(
     **kwargs: P.kwargs,
 ) -> T:
     """Run `work` in a write transaction, off the event loop."""
-
-    def write() -> T:
-        with database.write() as tx:
-            return work(tx, *args, **kwargs)
-
-    return await asyncio.to_thread(write)
+    return await asyncio.to_thread(database.transact, lambda tx: work(tx, *args, **kwargs))
 
 
 def run_to_end(work: Coroutine[Any, Any, T]) -> T:

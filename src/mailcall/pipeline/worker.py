@@ -15,10 +15,12 @@ from mailcall.pipeline.context import Context
 from mailcall.pipeline.crew import Crew
 from mailcall.pipeline.dispatcher import Dispatcher
 from mailcall.pipeline.tasks import new_event_loop, repeat
-from mailcall.queues import Lane
+from mailcall.queues import Envelope, Lane
 
 _BUILDS_AT_ONCE = 4
 _DISPATCH_SECONDS = 0.5
+# Whatever a pass comes later than the rate allows is lost from the throughput.
+_RATED_DISPATCH_SECONDS = 0.05
 _SWEEP_SECONDS = 1.0
 _RECONCILE_SECONDS = 15.0
 
@@ -74,10 +76,14 @@ class Worker:
                 in_thread = partial(asyncio.to_thread, chore, context)
                 group.create_task(repeat(in_thread, seconds=seconds, stop=stop))
 
-            build = Builder(context, stop, on_built=wake.set).handle
+            async def build(envelope: Envelope) -> None:
+                await Builder(context, stop).handle(envelope)
+                wake.set()
+
             group.create_task(context.consume(queue, Lane.BUILD, build, _BUILDS_AT_ONCE, stop))
+            pause = _RATED_DISPATCH_SECONDS if context.settings.mailer.rate else _DISPATCH_SECONDS
             dispatch = Dispatcher(context, queue, self._only_run).dispatch
-            group.create_task(repeat(dispatch, seconds=_DISPATCH_SECONDS, stop=stop, wake=wake))
+            group.create_task(repeat(dispatch, seconds=pause, stop=stop, wake=wake))
             group.create_task(Crew(context, queue, on_claim=wake.set).send_until(stop))
             every(_SWEEP_SECONDS, janitor.sweep)
             every(_RECONCILE_SECONDS, reconciler.apply_policies)

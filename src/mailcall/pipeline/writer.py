@@ -9,10 +9,12 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from mailcall.ledger import claims
+from mailcall.ledger import claims, rates
 from mailcall.ledger.claims import Claim, Settlement
 from mailcall.ledger.database import Transaction
 from mailcall.model.errors import LedgerError
+from mailcall.model.states import DeliveryState
+from mailcall.pipeline import brakes, gate
 from mailcall.pipeline.context import Context
 from mailcall.pipeline.tasks import transact
 
@@ -89,4 +91,14 @@ class Writer:
         claims.settle(tx, group.settlements)
         for chore in group.chores:
             chore(tx)
-        return claims.intend(tx, group.intents, self._context.lease)
+        context = self._context
+        for run_id in {
+            s.claim.run_id for s in group.settlements if s.state is DeliveryState.FAILED
+        }:
+            brakes.if_failing(tx, context, run_id)
+        if gate.quiet_ends(tx, context):
+            return set()
+        granted = claims.intend(tx, group.intents, context.lease)
+        if granted and (rate := context.settings.mailer.rate):
+            rates.use(tx, context.scope, rate, len(granted))
+        return granted

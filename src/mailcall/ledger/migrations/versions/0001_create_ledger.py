@@ -13,6 +13,14 @@ ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 def upgrade() -> None:
     op.create_table(
+        "cursors",
+        sa.Column("scope", sa.Text(), nullable=False),
+        sa.Column("report", sa.Text(), nullable=False),
+        sa.Column("first_seen", sa.BigInteger(), nullable=False),
+        sa.Column("position", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("scope", "report", name="cursors_pkey"),
+    )
+    op.create_table(
         "dead_letters",
         sa.Column("id", ID, nullable=False),
         sa.Column("scope", sa.Text(), nullable=False),
@@ -25,13 +33,13 @@ def upgrade() -> None:
     )
     op.create_table(
         "holds",
-        sa.Column("scope", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
         sa.Column("reason", sa.String(32), nullable=False),
         sa.Column("reply", sa.Text()),
         sa.Column("since", sa.BigInteger(), nullable=False),
         sa.Column("probe_at", sa.BigInteger(), nullable=False),
         sa.Column("probes", sa.Integer(), server_default="0", nullable=False),
-        sa.PrimaryKeyConstraint("scope", name="holds_pkey"),
+        sa.PrimaryKeyConstraint("key", name="holds_pkey"),
     )
     op.create_table(
         "identity",
@@ -55,6 +63,13 @@ def upgrade() -> None:
     )
     op.create_index("messages_by_visibility", "messages", ["scope", "lane", "visible_at"])
     op.create_table(
+        "rate_uses",
+        sa.Column("scope", sa.Text(), nullable=False),
+        sa.Column("expires_at", sa.BigInteger(), nullable=False),
+        sa.Column("mails", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("scope", "expires_at", name="rate_uses_pkey"),
+    )
+    op.create_table(
         "runs",
         sa.Column("id", ID, nullable=False),
         sa.Column("tenant", sa.Text(), nullable=False),
@@ -65,10 +80,23 @@ def upgrade() -> None:
         sa.Column("period_end", sa.BigInteger(), nullable=False),
         sa.Column("send_at", sa.BigInteger(), nullable=False),
         sa.Column("phase", sa.String(32), nullable=False),
-        sa.Column("reason", sa.String(32)),
+        sa.Column("corrects", ID),
+        sa.Column("version_id", ID),
+        sa.Column("paused", sa.Boolean(), server_default=sa.false(), nullable=False),
+        sa.Column("cancelled", sa.Boolean(), server_default=sa.false(), nullable=False),
+        sa.Column("hold", sa.String(32)),
         sa.Column("detail", sa.Text()),
         sa.Column("immediate", sa.Boolean(), server_default=sa.false(), nullable=False),
+        sa.Column("build_at", sa.BigInteger()),
+        sa.Column("moved_to", sa.BigInteger()),
+        sa.Column("not_before", sa.BigInteger()),
+        sa.Column("started_at", sa.BigInteger()),
+        sa.Column("decided_at", sa.BigInteger()),
+        sa.Column("released", sa.Double()),
+        sa.Column("advance_at", sa.BigInteger()),
+        sa.Column("failures_waived", sa.Boolean(), server_default=sa.false(), nullable=False),
         sa.Column("total", sa.Integer(), server_default="0", nullable=False),
+        sa.Column("mailable", sa.Integer(), server_default="0", nullable=False),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
         sa.Column("finished_at", sa.BigInteger()),
         sa.PrimaryKeyConstraint("id", name="runs_pkey"),
@@ -81,7 +109,40 @@ def upgrade() -> None:
         ),
         sqlite_autoincrement=True,
     )
+    op.create_index("runs_by_end", "runs", ["tenant", "rehearsal", "finished_at"])
     op.create_index("runs_by_phase", "runs", ["tenant", "rehearsal", "phase"])
+    op.create_index("runs_by_time", "runs", ["tenant", "rehearsal", "report", "send_at"])
+    op.create_table(
+        "alerts",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("run_id", ID, nullable=False),
+        sa.Column("cause", sa.Text(), nullable=False),
+        sa.Column("channel", sa.Text(), nullable=False),
+        sa.Column("message", sa.Text(), nullable=False),
+        sa.Column("raised_at", sa.BigInteger(), nullable=False),
+        sa.Column("due_at", sa.BigInteger(), nullable=False),
+        sa.Column("tries", sa.Integer(), server_default="0", nullable=False),
+        sa.Column("sent_at", sa.BigInteger()),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="alerts_run_id_fkey"),
+        sa.PrimaryKeyConstraint("id", name="alerts_pkey"),
+        sa.UniqueConstraint("run_id", "cause", "channel", name="alerts_run_id_cause_channel_key"),
+    )
+    op.create_index("alerts_unsent", "alerts", ["sent_at", "raised_at"])
+    op.create_table(
+        "audit",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("scope", sa.Text(), nullable=False),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.Column("actor", sa.Text(), nullable=False),
+        sa.Column("action", sa.Text(), nullable=False),
+        sa.Column("run_id", ID),
+        sa.Column("id_hash", sa.LargeBinary()),
+        sa.Column("address_hash", sa.LargeBinary()),
+        sa.Column("detail", sa.Text()),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="audit_run_id_fkey"),
+        sa.PrimaryKeyConstraint("id", name="audit_pkey"),
+    )
+    op.create_index("audit_by_run", "audit", ["run_id"])
     op.create_table(
         "batches",
         sa.Column("name", sa.Text(), nullable=False),
@@ -118,6 +179,7 @@ def upgrade() -> None:
         sa.Column("rescues", sa.Integer(), server_default="0", nullable=False),
         sa.Column("strikes", sa.Integer(), server_default="0", nullable=False),
         sa.Column("resent", sa.Boolean(), server_default=sa.false(), nullable=False),
+        sa.Column("barred", sa.String(32)),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="deliveries_run_id_fkey"),
         sa.PrimaryKeyConstraint("id", name="deliveries_pkey"),
         sa.UniqueConstraint("send_key", name="deliveries_send_key_key"),
@@ -125,6 +187,23 @@ def upgrade() -> None:
     op.create_index("deliveries_by_address", "deliveries", ["run_id", "address_hash"])
     op.create_index("deliveries_by_id", "deliveries", ["run_id", "id_hash"])
     op.create_index("deliveries_by_state", "deliveries", ["run_id", "state", "due_at", "id"])
+    op.create_table(
+        "overrides",
+        sa.Column("run_id", ID, nullable=False),
+        sa.Column("hash", sa.LargeBinary(), nullable=False),
+        sa.Column("barred", sa.String(32)),
+        sa.Column("deliver_at", sa.BigInteger()),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="overrides_run_id_fkey"),
+        sa.PrimaryKeyConstraint("run_id", "hash", name="overrides_pkey"),
+    )
+    op.create_table(
+        "paces",
+        sa.Column("run_id", ID, autoincrement=False, nullable=False),
+        sa.Column("micros", sa.BigInteger(), nullable=False),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="paces_run_id_fkey"),
+        sa.PrimaryKeyConstraint("run_id", name="paces_pkey"),
+    )
     op.create_table(
         "versions",
         sa.Column("id", ID, nullable=False),
@@ -134,6 +213,7 @@ def upgrade() -> None:
         sa.Column("content", sa.LargeBinary()),
         sa.Column("id_kind", sa.Text()),
         sa.Column("dropped", sa.Integer(), server_default="0", nullable=False),
+        sa.Column("zone_fallbacks", sa.Integer(), server_default="0", nullable=False),
         sa.Column("claim", sa.BigInteger()),
         sa.Column("lease_until", sa.BigInteger()),
         sa.Column("republish_at", sa.BigInteger()),

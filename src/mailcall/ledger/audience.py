@@ -1,0 +1,147 @@
+"""From a version's snapshots to a run's deliveries. The run must be locked."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from mailcall.ledger.database import Transaction
+from mailcall.ledger.runs import Run
+from mailcall.ledger.selectors import NOT_BEGUN, in_state
+from mailcall.ledger.sql import among, one_of, unindexed
+from mailcall.ledger.tables import PARKED, deliveries, snapshots
+from mailcall.model.states import DeliveryState, Reason
+
+_MAY_HAVE_IT = (DeliveryState.SENDING, DeliveryState.SENT, DeliveryState.UNKNOWN)
+# What other templates or other data may mend.
+_MENDABLE = (
+    *(Reason.INVALID_ADDRESS, Reason.MISSING_ID, Reason.DUPLICATE_ID, Reason.EMPTY),
+    *(Reason.LEFT_AUDIENCE, Reason.TEMPLATE_ERROR, Reason.TOO_LARGE, Reason.POISON),
+)
+
+
+def admit(tx: Transaction, run: Run, version_id: int) -> None:
+    """Make a delivery for each snapshot that has none yet."""
+    deliver_at: sa.ColumnElement[int] = snapshots.c.deliver_at
+    if run.moved_to is not None:
+        deliver_at = sa.literal(run.moved_to)
+    if run.immediate:
+        deliver_at = sa.case((deliver_at > tx.now, tx.now), else_=deliver_at)
+    columns = {
+        **{column.name: column for column in snapshots.c if column.name not in ("id", "data")},
+        "run_id": sa.literal(run.id),
+        "deliver_at": deliver_at,
+        "due_at": _due(run, deliver_at),
+    }
+    new = sa.select(*columns.values()).where(snapshots.c.version_id == version_id)
+    if run.version_id is not None:
+        new = new.where(~sa.exists().where(deliveries.c.send_key == snapshots.c.send_key))
+    tx.execute(deliveries.insert().from_select(list(columns), new.order_by(snapshots.c.id)))
+    if run.not_before is not None:
+        pending = in_state(run.id, DeliveryState.PENDING)
+        _skip(tx, sa.and_(pending, deliveries.c.deliver_at < run.not_before), Reason.BEFORE_START)
+
+
+def admit_the_early(tx: Transaction, run: Run) -> int:
+    """Make pending those who were skipped as due before the scheduler knew the report."""
+    early = deliveries.update().where(
+        in_state(run.id, DeliveryState.SKIPPED), deliveries.c.reason == Reason.BEFORE_START
+    )
+    due_at = _due(run, deliveries.c.deliver_at)
+    return tx.execute(
+        early.values(state=DeliveryState.PENDING, reason=None, due_at=due_at)
+    ).rowcount
+
+
+def revise(tx: Transaction, run: Run, version_id: int) -> None:
+    """Point those who have no mail yet at a new version, and admit its newcomers."""
+    unsent = sa.and_(
+        in_state(run.id, *NOT_BEGUN, DeliveryState.SKIPPED, DeliveryState.FAILED),
+        sa.or_(
+            one_of(deliveries.c.state, *NOT_BEGUN),
+            one_of(deliveries.c.reason, *_MENDABLE),
+            sa.and_(
+                one_of(deliveries.c.state, DeliveryState.FAILED),
+                deliveries.c.address_hash != snapshots.c.address_hash,
+            ),
+        ),
+    )
+    _repoint(tx, run, version_id, unsent)
+    left = sa.and_(in_state(run.id, *NOT_BEGUN), deliveries.c.version_id != version_id)
+    _skip(tx, left, Reason.LEFT_AUDIENCE)
+    newest = tx.execute(sa.select(sa.func.max(deliveries.c.id))).scalar_one()
+    admit(tx, run, version_id)
+    # If the ids were respelled, everyone is a newcomer, and only the address tells who has a mail.
+    mailed = deliveries.alias()
+    has_it = sa.exists().where(
+        mailed.c.run_id == run.id,
+        mailed.c.address_hash == deliveries.c.address_hash,
+        one_of(unindexed(mailed.c.state), *_MAY_HAVE_IT),
+    )
+    newcomers = sa.and_(in_state(run.id, DeliveryState.PENDING), deliveries.c.id > (newest or 0))
+    _skip(tx, sa.and_(newcomers, has_it), Reason.ALREADY_MAILED)
+
+
+def catch_up(tx: Transaction, run: Run, ids: Sequence[int]) -> None:
+    """Revise deliveries that were out of reach at a revision, and are pending again."""
+    stale = sa.select(deliveries.c.id).where(
+        among(deliveries.c.id, "ids"),
+        deliveries.c.run_id + 0 == run.id,
+        one_of(deliveries.c.state, DeliveryState.PENDING),
+        deliveries.c.version_id < run.version_id,
+    )
+    if run.version_id and (found := tx.execute(stale, {"ids": list(ids)}).scalars().all()):
+        still = sa.and_(
+            deliveries.c.id.in_(found),
+            one_of(deliveries.c.state, DeliveryState.PENDING),
+            deliveries.c.version_id < run.version_id,
+        )
+        _repoint(tx, run, run.version_id, still)
+        _skip(tx, still, Reason.LEFT_AUDIENCE)
+
+
+def narrow_to_misinformed(tx: Transaction, version_id: int, original: Run) -> None:
+    """Keep only the snapshots of people who may have the original in a superseded version."""
+    misinformed = sa.exists().where(
+        deliveries.c.run_id == original.id,
+        deliveries.c.id_hash == snapshots.c.id_hash,
+        one_of(unindexed(deliveries.c.state), *_MAY_HAVE_IT),
+        deliveries.c.version_id != original.version_id,
+    )
+    tx.execute(snapshots.delete().where(snapshots.c.version_id == version_id, ~misinformed))
+
+
+def size(tx: Transaction, run_id: int) -> tuple[int, int]:
+    """Count the run's deliveries, and those of them that are not skipped."""
+    everyone = sa.select(sa.func.count()).where(deliveries.c.run_id == run_id)
+    total = tx.execute(everyone).scalar_one()
+    skipped = tx.execute(everyone.where(in_state(run_id, DeliveryState.SKIPPED))).scalar_one()
+    return total, total - skipped
+
+
+def _due(run: Run, deliver_at: sa.ColumnElement[int]) -> sa.ColumnElement[int]:
+    return deliver_at if run.released is None else sa.literal(PARKED)
+
+
+def _repoint(tx: Transaction, run: Run, version_id: int, which: sa.ColumnElement[bool]) -> None:
+    taken = ("version_id", "email", "address_hash", "state", "reason", "detail")
+    was_in_line = one_of(deliveries.c.state, *NOT_BEGUN)
+    tx.execute(
+        deliveries.update()
+        .where(
+            which,
+            snapshots.c.version_id == version_id,
+            snapshots.c.send_key == deliveries.c.send_key,
+        )
+        .values({name: snapshots.c[name] for name in taken})
+        .values(claim=None, lease_until=None, rescues=0, strikes=0, forgiven=deliveries.c.attempts)
+        .values(
+            due_at=sa.case(
+                (was_in_line, deliveries.c.due_at), else_=_due(run, deliveries.c.deliver_at)
+            )
+        )
+    )
+
+
+def _skip(tx: Transaction, which: sa.ColumnElement[bool], reason: Reason) -> None:
+    skipping = deliveries.update().where(which).values(state=DeliveryState.SKIPPED, reason=reason)
+    tx.execute(skipping.values(detail=None, claim=None, lease_until=None))

@@ -1,0 +1,53 @@
+"""Replacing a run's version, and correcting what has gone out."""
+
+import asyncio
+
+from mailcall.ledger import audit, deliveries, runs, versions
+from mailcall.ledger.database import Transaction
+from mailcall.ledger.runs import Run
+from mailcall.ledger.versions import Build
+from mailcall.model.errors import UsageError
+from mailcall.model.results import RunResult
+from mailcall.model.states import DeliveryState
+from mailcall.operations import status
+from mailcall.pipeline.builder import Builder
+from mailcall.pipeline.context import Context
+from mailcall.pipeline.draft import preflight
+from mailcall.pipeline.tasks import run_to_end
+
+
+def revise(context: Context, report: str, period: str | None, *, resend: bool) -> RunResult:
+    """Build here and now, so that the operator's own files are frozen and their errors shown."""
+    with context.database.read() as tx:
+        run = status.find_run(tx, context, report, period)
+    if run.cancelled:
+        raise UsageError(f"{report} {run.period} was cancelled, so it sends nothing more.")
+    if run.version_id is None:
+        raise UsageError(f"{report} {run.period} has no version yet. `mailcall run` builds one.")
+    if resend and run.corrects is not None:
+        raise UsageError("To send a further correction, revise the original period with --resend.")
+    preflight(context.settings, report, run.span)
+
+    def revision(tx: Transaction) -> Build:
+        audit.record(tx, context.scope, context.actor, "revise", run.id)
+        return _claim_next(tx, context, runs.update(tx, run.id, decided_at=tx.now))
+
+    def correction(tx: Transaction) -> Build:
+        new = runs.create_correction(tx, context.scope, runs.lock(tx, run.id))
+        audit.record(tx, context.scope, context.actor, "revise --resend", run.id, detail=new.period)
+        return _claim_next(tx, context, new)
+
+    for prepare in (revision, correction) if resend else (revision,):
+        build = context.database.transact(prepare)
+        if fault := run_to_end(Builder(context, asyncio.Event()).attend(build)):
+            raise UsageError(f"{build.run.period} has no new version. {fault}")
+    with context.database.read() as tx:
+        changed = deliveries.count(tx, run.id)[DeliveryState.PENDING]
+        return status.result(tx, context, run.id, changed=changed)
+
+
+def _claim_next(tx: Transaction, context: Context, run: Run) -> Build:
+    build = versions.claim(tx, context.scope, versions.request(tx, run), context.lease)
+    if build is None or run.cancelled:
+        raise UsageError(f"{run.period} is being changed by somebody else. Try again in a moment.")
+    return build

@@ -1,0 +1,46 @@
+"""Making a complete version sendable, in one transaction: nobody sees a part of an audience."""
+
+from mailcall.ledger import audience, overrides, runs, versions
+from mailcall.ledger.database import Transaction
+from mailcall.ledger.tables import Phase
+from mailcall.ledger.versions import Build
+from mailcall.model.states import Reason
+from mailcall.pipeline import brakes, ramp
+from mailcall.pipeline.context import Context
+
+# These were about the version that is being replaced.
+_LIFTED_BY_A_REVISION = (Reason.WITHDRAWN, Reason.AUDIENCE_CHANGED, Reason.FAILURE_RATE)
+
+
+def publish(
+    tx: Transaction, context: Context, build: Build, *, dropped: int, zone_fallbacks: int
+) -> None:
+    run = runs.lock(tx, build.run.id)
+    versions.complete(tx, build, dropped=dropped, zone_fallbacks=zone_fallbacks)
+    is_first, mailable_before = run.version_id is None, run.mailable
+    if run.corrects is not None:
+        audience.narrow_to_misinformed(tx, build.version_id, runs.get(tx, run.corrects))
+    if not is_first:
+        audience.revise(tx, run, build.version_id)
+    else:
+        if run.corrects is None:
+            share = ramp.first_share(context.settings.report(run.report))
+            run = runs.update(tx, run.id, released=share)
+        audience.admit(tx, run, build.version_id)
+    total, mailable = audience.size(tx, run.id)
+    overrides.apply(tx, run.id)
+    lifted = run.hold if run.hold in _LIFTED_BY_A_REVISION and not is_first else None
+    run = runs.update(
+        tx,
+        run.id,
+        phase=Phase.OPEN,
+        finished_at=None,
+        version_id=build.version_id,
+        total=total,
+        mailable=mailable,
+        **({"hold": None, "detail": None} if lifted else {}),
+    )
+    if is_first and run.released is not None:
+        ramp.begin(tx, context, run)
+    if is_first or mailable != mailable_before or lifted is Reason.AUDIENCE_CHANGED:
+        brakes.if_audience_differs(tx, context, run)
