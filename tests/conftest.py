@@ -4,7 +4,13 @@ import os
 
 from hypothesis import HealthCheck, settings
 
-pytest_plugins = ["support.ledger", "support.postgres", "support.projects", "support.smtp"]
+pytest_plugins = [
+    "support.hooks",
+    "support.ledger",
+    "support.postgres",
+    "support.projects",
+    "support.smtp",
+]
 
 # No cloud SDK may go looking for credentials on the network.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"

@@ -89,7 +89,7 @@ def _advice_on_unknown(path: KeyPath) -> str:
         if get_origin(annotation) in (dict, list):  # The next part is a name or an index.
             annotation = get_args(annotation)[-1]
             next(parts)
-        section = annotation
+        section = next(iter(get_args(annotation)), annotation)  # It may be `Section | None`.
     key, known = path[-1], keys_of(section)
     if key in keys_of(Settings) and key not in known:
         return " It belongs at the top level of the file, before any [heading]."

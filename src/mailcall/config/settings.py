@@ -30,6 +30,7 @@ from mailcall.config.values import (
     RampWait,
     RateLimit,
     SecretUrl,
+    SecretWebUrl,
     Share,
     Text,
     TimeOfDay,
@@ -97,6 +98,18 @@ class WorkerSettings(Section):
     """The most processes that send. By default, one for each core, up to eight."""
     wait: Duration = timedelta(minutes=1)
     """How long `run` waits, with nothing to send, for a retry or a dead lease."""
+
+
+class AlertSettings(Section):
+    webhook: SecretWebUrl | None = None
+    email: Mailbox | None = None
+    sender: Mailbox | None = Field(default=None, alias="from")
+    """By default, the sender of the report that the alert is about."""
+    mailer: MailerSettings | None = None
+    """By default, the project's mailer."""
+    heartbeat: SecretWebUrl | None = None
+    """Pinged when a run ends with nothing that needs attention."""
+    stuck_after: PositiveDuration = timedelta(minutes=15)
 
 
 class SourceSettings(Section):
@@ -191,6 +204,8 @@ class ReportSettings(Section):
     ramp_wait: RampWait = timedelta(minutes=15)
     """Between the end of one stage, the canary included, and the next."""
     brakes: BrakeSettings = BrakeSettings()
+    heartbeat: SecretWebUrl | None = None
+    """Pinged in place of the project's heartbeat."""
     sender: Mailbox = Field(alias="from")
     reply_to: Mailbox | None = None
     headers: dict[HeaderName, str] = {}
@@ -288,6 +303,7 @@ class Settings(Section):
     mailer: MailerSettings
     queue: QueueSettings = QueueSettings()
     worker: WorkerSettings = WorkerSettings()
+    alerts: AlertSettings = AlertSettings()
     quiet: Annotated[list[QuietWindow], _ONE_OR_MANY] = []
     reports: dict[Name, ReportSettings]
 

@@ -269,6 +269,13 @@ def _secret_url(url: SecretStr) -> SecretStr:
     return SecretStr(_text(url.get_secret_value()))
 
 
+def _secret_web_url(url: SecretStr) -> SecretStr:
+    text = url.get_secret_value().strip()
+    if not re.fullmatch(r"https?://[^\s/?#]\S*", text, re.IGNORECASE):
+        raise ValueError('Write a web address, such as "https://hooks.example.com/abc".')
+    return SecretStr(text)
+
+
 def _positive(duration: timedelta) -> timedelta:
     if not duration:
         raise ValueError('Use a duration above zero, such as "30s".')
@@ -293,6 +300,7 @@ PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
 RampWait = Annotated[timedelta | Literal["approval"], BeforeValidator(_ramp_wait)]
 RateLimit = Annotated[Rate, BeforeValidator(_rate)]
 SecretUrl = Annotated[SecretStr, AfterValidator(_secret_url)]
+SecretWebUrl = Annotated[SecretStr, AfterValidator(_secret_web_url)]
 Share = Annotated[Percentage, AfterValidator(_share)]
 Text = Annotated[str, AfterValidator(_text)]
 TimeOfDay = Annotated[time, BeforeValidator(_time_of_day)]

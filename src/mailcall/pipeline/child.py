@@ -1,6 +1,7 @@
 """An extra sending process of a crew. It outlives its parent only to finish the mails in flight."""
 
 import asyncio
+import logging
 import os
 import pickle
 import signal
@@ -24,14 +25,17 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
 
+    from mailcall import logs
     from mailcall.model.errors import MailcallError
     from mailcall.pipeline.tasks import new_event_loop
 
+    logs.follow_parent()
     try:
         with asyncio.Runner(loop_factory=new_event_loop) as runner:
             runner.run(_send())
     except MailcallError as error:
-        sys.exit(f"Error: {error}")
+        logging.getLogger("mailcall.pipeline.child").error("%s", error)
+        sys.exit(1)
 
 
 if __name__ == "__main__":
