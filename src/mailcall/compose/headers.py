@@ -41,7 +41,8 @@ def one_line(text: str) -> str:
 
 def text_header(name: str, value: str) -> str:
     """`value` has been through `one_line`. A long word, such as a URL, is never split."""
-    if len(name) + len(value) < _FOLD_AT - 1 and value.isascii() and "=?" not in value:
+    room = _FOLD_AT - 2 if " " in value else MAX_LINE - 2
+    if len(name) + len(value) <= room and value.isascii() and "=?" not in value:
         return f"{name}: {value}\r\n"
     words = value.split(" ")
     return _folded(name, words if _are_literal(name, words) else _encoded_words(name, value))

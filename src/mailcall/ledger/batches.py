@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from mailcall.ledger.database import Transaction
+from mailcall.ledger.selectors import in_state
 from mailcall.ledger.sql import among
 from mailcall.ledger.tables import batches, deliveries, paces
 from mailcall.model.states import DeliveryState
@@ -29,6 +30,18 @@ class Pace:
     at: int
 
 
+_NEXT_DUE = (
+    sa.select(deliveries.c.id, deliveries.c.due_at)
+    .where(
+        in_state(sa.bindparam("run"), DeliveryState.PENDING),
+        deliveries.c.due_at <= sa.bindparam("until"),
+        ~among(deliveries.c.id, "besides"),
+    )
+    .order_by(deliveries.c.due_at, deliveries.c.id)
+    .limit(sa.bindparam("count"))
+)
+
+
 def in_queue(tx: Transaction, run_id: int) -> list[Batch]:
     return [Batch(*row) for row in tx.execute(batches.select().where(batches.c.run_id == run_id))]
 
@@ -37,19 +50,8 @@ def next_due(
     tx: Transaction, run_id: int, *, until: int, count: int, besides: Collection[int]
 ) -> list[tuple[int, int]]:
     """List the id and due time of the pending deliveries that are first in line."""
-    rows = tx.execute(
-        sa.select(deliveries.c.id, deliveries.c.due_at)
-        .where(
-            deliveries.c.run_id == run_id,
-            deliveries.c.state == DeliveryState.PENDING,
-            deliveries.c.due_at <= until,
-            ~among(deliveries.c.id, "besides"),
-        )
-        .order_by(deliveries.c.due_at, deliveries.c.id)
-        .limit(count),
-        {"besides": list(besides)},
-    ).all()
-    return [(id_, due_at) for id_, due_at in rows]
+    bounds = {"run": run_id, "until": until, "count": count, "besides": list(besides)}
+    return [(id_, due_at) for id_, due_at in tx.execute(_NEXT_DUE, bounds).all()]
 
 
 def add(tx: Transaction, batch: Batch) -> None:

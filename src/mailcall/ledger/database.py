@@ -1,10 +1,12 @@
 """Connections and transactions: the one place that knows how SQLite and PostgreSQL differ."""
 
+import asyncio
 import os
 import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -31,6 +33,8 @@ _SQLITE_PRAGMAS = (
     "cache_size = -8192",
 )
 _SQLITE_BUSY_SECONDS = 60
+_SQLITE_PATIENCE_SECONDS = 0.02
+_THREADS = 16
 
 
 _DEADLOCK = "40P01"
@@ -109,6 +113,7 @@ class Database:
             else self._engine
         )
         self.clock = clock
+        self._threads = ThreadPoolExecutor(_THREADS, "mailcall-ledger")
         # SQLite has one writer, and those who wait for it sleep and poll. A lock is far quicker.
         self._write_lock: AbstractContextManager[object] = (
             nullcontext() if self.is_postgres else threading.Lock()
@@ -137,7 +142,17 @@ class Database:
         with self.write() as tx:
             return work(tx)
 
+    async def offload(self, work: Callable[[], T]) -> T:
+        """Run transactions for an event loop, which must live on if they get stuck."""
+        running = self._threads.submit(work)
+        if not self.is_postgres:
+            # SQLite lets go of the interpreter at every row. A busy loop would take it each time,
+            # and so stretch the write lock that other processes are waiting for.
+            wait([running], _SQLITE_PATIENCE_SECONDS)
+        return await asyncio.wrap_future(running)
+
     def close(self) -> None:
+        self._threads.shutdown(wait=False)
         self._engine.dispose()
 
     @contextmanager

@@ -41,25 +41,33 @@ _LISTING = sa.select(deliveries, versions.c.number.label("version")).join(
 )
 
 
+# Statements that are polled are made once: making one costs several times more than running it.
+_RUN = sa.bindparam("run", type_=sa.BigInteger)
+# A range count for each state is several times quicker than GROUP BY.
+_COUNTS = sa.select(
+    *(sa.select(sa.func.count()).where(in_state(_RUN, s)).scalar_subquery() for s in DeliveryState)
+)
+_ANY_IN_FLIGHT = sa.select(
+    sa.exists().where(in_state(_RUN, DeliveryState.CLAIMED, DeliveryState.SENDING))
+)
+_FIRST_IN_LINE = (
+    sa.select(deliveries.c.due_at, deliveries.c.deliver_at)
+    .where(in_state(_RUN, DeliveryState.PENDING))
+    .order_by(deliveries.c.due_at)
+    .limit(1)
+)
+
+
 def count(tx: Transaction, run_id: int) -> dict[DeliveryState, int]:
-    # A range count for each state is several times quicker than GROUP BY.
-    counters = (
-        sa.select(sa.func.count()).where(in_state(run_id, state)).scalar_subquery()
-        for state in DeliveryState
-    )
-    return dict(zip(DeliveryState, tx.execute(sa.select(*counters)).one(), strict=True))
+    return dict(zip(DeliveryState, tx.execute(_COUNTS, {"run": run_id}).one(), strict=True))
 
 
 def outlook(tx: Transaction, run_id: int) -> Outlook:
     """Say whether anything is left to do, at a cost that does not grow with the run."""
-    in_flight = sa.exists().where(in_state(run_id, DeliveryState.CLAIMED, DeliveryState.SENDING))
-    pending = sa.select(deliveries.c.due_at, deliveries.c.deliver_at).where(
-        in_state(run_id, DeliveryState.PENDING)
-    )
-    first = tx.execute(pending.order_by(deliveries.c.due_at).limit(1)).first()
+    first = tx.execute(_FIRST_IN_LINE, {"run": run_id}).first()
     parked = first is not None and first.due_at == PARKED
     return Outlook(
-        in_flight=tx.execute(sa.select(in_flight)).scalar_one(),
+        in_flight=tx.execute(_ANY_IN_FLIGHT, {"run": run_id}).scalar_one(),
         next_due=first.due_at if first and not parked else None,
         parked=parked,
         awaits_send_time=first is not None and not parked and first.deliver_at > tx.now,

@@ -22,7 +22,7 @@ from mailcall.pipeline.worker import Worker
 Progress = Callable[[RunStatus], None]
 
 _FIRST_POLL_SECONDS = 0.01
-_LAST_POLL_SECONDS = 0.2
+_LAST_POLL_SECONDS = 0.3
 # Waiting a minute does not mend a password or refill a quota.
 _PASSING_FAULTS = (Reason.MAILER_UNREACHABLE, Reason.THROTTLED)
 # A rate per second or per minute is a pace to keep, not a reason to leave.

@@ -35,5 +35,7 @@ def inspect(tx: Transaction, context: Context, run_id: int) -> Gate:
 
 
 def quiet_ends(tx: Transaction, context: Context) -> int | None:
+    if not context.settings.quiet:
+        return None
     until = quiet_until(context.settings.quiet, to_instant(tx.now))
     return None if until is None else to_millis(until)

@@ -73,7 +73,7 @@ class Worker:
         async with context.open_queue() as queue, asyncio.TaskGroup() as group:
 
             def every(seconds: float, chore: Callable[[Context], object]) -> None:
-                in_thread = partial(asyncio.to_thread, chore, context)
+                in_thread = partial(context.database.offload, partial(chore, context))
                 group.create_task(repeat(in_thread, seconds=seconds, stop=stop))
 
             async def build(envelope: Envelope) -> None:

@@ -39,7 +39,7 @@ class EmbeddedQueue:
         self._consumers: set[Consumer] = set()
 
     async def open(self) -> str:
-        await _in_thread(lambda: self._has_due(Lane.SEND))
+        await self._offload(lambda: self._has_due(Lane.SEND))
         return "embedded in the ledger's database"
 
     async def close(self) -> None:
@@ -52,7 +52,7 @@ class EmbeddedQueue:
         check_limits(envelopes, delay, self)
         if not envelopes:
             return
-        await _in_thread(lambda: self._insert(envelopes, delay))
+        await self._offload(lambda: self._insert(envelopes, delay))
         lanes = {envelope.lane for envelope in envelopes}
         for consumer in self._consumers:
             if consumer.lane in lanes:
@@ -70,16 +70,22 @@ class EmbeddedQueue:
 
     async def receive(self, lane: Lane, limit: int) -> Sequence[Message]:
         # Reading first keeps an idle consumer away from SQLite's one write lock.
-        return await _in_thread(lambda: self._take(lane, limit) if self._has_due(lane) else ())
+        return await self._offload(lambda: self._take(lane, limit) if self._has_due(lane) else ())
 
     async def hide(self, message: Message, span: timedelta) -> None:
-        await _in_thread(lambda: self._postpone(message, span))
+        await self._offload(lambda: self._postpone(message, span))
 
     async def acknowledge(self, message: Message) -> None:
-        await _in_thread(lambda: self._remove(message))
+        await self._offload(lambda: self._remove(message))
 
     async def bury(self, message: Message, letter: DeadLetter) -> None:
-        await _in_thread(lambda: self._remove(message, letter))
+        await self._offload(lambda: self._remove(message, letter))
+
+    async def _offload(self, work: Callable[[], T]) -> T:
+        try:
+            return await self._database.offload(work)
+        except LedgerError as error:
+            raise QueueError(f"The embedded queue is out of reach. {error}") from error
 
     def _insert(self, envelopes: Sequence[Envelope], delay: timedelta) -> None:
         with self._database.write() as tx:
@@ -146,10 +152,3 @@ class EmbeddedQueue:
 
 def _still_held(message: Message) -> ColumnElement[bool]:
     return (messages.c.id == int(message.id)) & (messages.c.receipt == message.receipt)
-
-
-async def _in_thread(work: Callable[[], T]) -> T:
-    try:
-        return await asyncio.to_thread(work)
-    except LedgerError as error:
-        raise QueueError(f"The embedded queue is out of reach. {error}") from error
