@@ -15,7 +15,9 @@ demo: $(VENV)/.installed
 	$(BIN)/mailcall -C $(DEMO) run weekly --now
 	@echo "The mails are in $(DEMO)/outbox. Open any .eml file with a mail client."
 
+# The tests start many processes, each of which would otherwise compile the package again.
 test: $(VENV)/.installed-dev
+	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -n $(JOBS) $(ARGS)
 
 lint: $(VENV)/.installed-dev

@@ -59,6 +59,7 @@ class Writer:
     async def run(self) -> None:
         while True:
             await self._wanted.wait()
+            await asyncio.sleep(0)  # Connections whose replies are already here join this commit.
             self._wanted.clear()
             group, self._group = self._group, _Group()
             granted = await self._commit(group)
