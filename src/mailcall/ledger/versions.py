@@ -53,6 +53,24 @@ class SnapshotRow(TypedDict):
     data: bytes | None
 
 
+def _builds_ahead() -> sa.ScalarSelect[int]:
+    """Count the builds of the same report that were asked for before this one."""
+    ahead, its_run, our_run = versions.alias(), runs_table.alias(), runs_table.alias()
+    return (
+        sa.select(sa.func.count())
+        .where(ahead.c.state == VersionState.BUILDING, ahead.c.id < versions.c.id)
+        .where(its_run.c.id == ahead.c.run_id, our_run.c.id == versions.c.run_id)
+        .where(*(its_run.c[name] == our_run.c[name] for name in ("tenant", "rehearsal", "report")))
+        .correlate(versions)
+        .scalar_subquery()
+    )
+
+
+_BUILDS_AHEAD = _builds_ahead()
+# A query that hangs every period must not take all of the builders.
+_BUILDS_A_REPORT = 2
+
+
 def request(tx: Transaction, run: runs.Run) -> int:
     """Ask for a locked run's next version, or for another try at one that is not complete."""
     number = (get(tx, run.version_id).number if run.version_id else 0) + 1
@@ -84,6 +102,8 @@ def take_unattended(
     )
     if only_run is not None:
         unattended = unattended.where(versions.c.run_id == only_run)
+    else:
+        unattended = unattended.where(_BUILDS_AHEAD < _BUILDS_A_REPORT)
     taken = unattended.values(republish_at=tx.now + lease)
     return [
         (run, id_) for run, id_ in tx.execute(taken.returning(versions.c.run_id, versions.c.id))

@@ -114,7 +114,7 @@ class Service:
 
     def _work_until_change(self, stop: threading.Event) -> None:
         try:
-            with _WatchedWorker(self._context) as worker:
+            with Worker(self._context) as worker:
                 while not stop.wait(_WATCH_SECONDS) and self._wanted is self._context:
                     worker.raise_if_dead()
                     worker.answer(self._worker.beat)
@@ -152,9 +152,3 @@ class Service:
                 log.error("%s", message, extra={"report": report})
             self._report_errors = errors
         alerts.raise_new(context)
-
-
-class _WatchedWorker(Worker):
-    def answer(self, callback: Callable[[], None]) -> None:
-        """Call back from the worker's loop, which a blocked loop never does."""
-        self._loop.call_soon_threadsafe(callback)

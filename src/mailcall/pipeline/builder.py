@@ -9,8 +9,8 @@ from itertools import islice
 
 from mailcall.compose import encode_snapshot
 from mailcall.config.settings import ReportSettings
-from mailcall.ledger import versions
-from mailcall.ledger.database import to_millis
+from mailcall.ledger import runs, versions
+from mailcall.ledger.database import Transaction, to_millis
 from mailcall.ledger.versions import Build, BuildLostError, SnapshotRow
 from mailcall.model.errors import LedgerError, MailcallError, SourceError
 from mailcall.model.period import Period
@@ -38,10 +38,16 @@ class Builder:
     async def handle(self, envelope: Envelope) -> None:
         context = self._context
         for version_id in envelope.ids:
-            if build := await transact(
-                context.database, versions.claim, context.scope, version_id, context.lease
-            ):
+            if build := await transact(context.database, self._claim, envelope.run, version_id):
                 await self.attend(build)
+
+    def _claim(self, tx: Transaction, run_id: int, version_id: int) -> Build | None:
+        context = self._context
+        run = runs.find(tx, context.scope, run_id)
+        # Nodes take up a new configuration at different moments. One that has it will come.
+        if run is None or run.report not in context.settings.reports:
+            return None
+        return versions.claim(tx, context.scope, version_id, context.lease)
 
     async def attend(self, build: Build) -> str | None:
         """Run a build under a live lease, handing it back on a stop. Say why, if it failed."""

@@ -17,7 +17,7 @@ from mailcall.pipeline.dispatcher import Dispatcher
 from mailcall.pipeline.tasks import new_event_loop, repeat
 from mailcall.queues import Envelope, Lane
 
-_BUILDS_AT_ONCE = 4
+_BUILDS_AT_ONCE = 8
 _DISPATCH_SECONDS = 0.5
 # Whatever a pass comes later than the rate allows is lost from the throughput.
 _RATED_DISPATCH_SECONDS = 0.05
@@ -50,6 +50,10 @@ class Worker:
         with suppress(RuntimeError):  # The loop is closed if the worker has died.
             self._loop.call_soon_threadsafe(self._stop.set)
         self._ended.result()
+
+    def answer(self, callback: Callable[[], None]) -> None:
+        """Call back from the worker's loop, which a blocked loop never does."""
+        self._loop.call_soon_threadsafe(callback)
 
     def raise_if_dead(self) -> None:
         if self._ended.done():
