@@ -4,14 +4,15 @@ from mailcall.ledger import holds
 from mailcall.model.outcome import Outcome, Verdict
 from mailcall.model.states import Reason
 
+RUN = 1
 FAULT = Outcome(Verdict.HELD, Reason.QUOTA, "550 Quota exceeded")
 
 
 def test_one_worker_wins_the_probe_and_another_if_it_dies(ledger):
     def probe():
-        return ledger.do(holds.take_probe, ledger.scope, LEASE)
+        return ledger.do(holds.take_probe, ledger.scope.name, LEASE)
 
-    ledger.do(holds.place, ledger.scope, FAULT, probes=0, pause=1000)
+    ledger.do(holds.place, ledger.scope.name, FAULT, probes=0, pause=1000)
     assert not probe()
     ledger.clock.advance(seconds=1)
     assert sum(at_once(4, probe)) == 1
@@ -21,8 +22,8 @@ def test_one_worker_wins_the_probe_and_another_if_it_dies(ledger):
 
 def test_only_a_failed_probe_extends_a_hold(ledger):
     def pause_after(**fault):
-        ledger.do(holds.place, ledger.scope, FAULT, **fault)
-        hold = ledger.do(holds.current, ledger.scope)
+        ledger.do(holds.place, ledger.scope.name, FAULT, **fault)
+        hold = ledger.do(holds.current, ledger.scope, RUN)
         return hold.probe_at - hold.since
 
     assert pause_after(probes=0, pause=1000) == 1000
@@ -31,8 +32,19 @@ def test_only_a_failed_probe_extends_a_hold(ledger):
 
 
 def test_a_hold_binds_one_tenant_until_it_is_lifted(ledger):
-    ledger.do(holds.place, ledger.scope, FAULT, probes=0, pause=1000)
-    assert ledger.do(holds.current, ledger.scope).reply == FAULT.reply
-    assert ledger.do(holds.current, ledger.beside(tenant="other").scope) is None
-    ledger.do(holds.lift, ledger.scope)
-    assert ledger.do(holds.current, ledger.scope) is None
+    ledger.do(holds.place, ledger.scope.name, FAULT, probes=0, pause=1000)
+    assert ledger.do(holds.current, ledger.scope, RUN).reply == FAULT.reply
+    assert ledger.do(holds.current, ledger.beside(tenant="other").scope, RUN) is None
+    ledger.do(holds.lift, ledger.scope.name)
+    assert ledger.do(holds.current, ledger.scope, RUN) is None
+
+
+def test_an_early_probe_reaches_a_scope_and_its_runs_but_no_key_that_only_starts_alike(ledger):
+    one, twelve = (holds.key_for(ledger.scope, run, Reason.SENDER_REFUSED) for run in (1, 12))
+    for key in (one, twelve):
+        ledger.do(holds.place, key, FAULT, probes=0, pause=1000)
+    ledger.do(holds.probe_now, one)
+    assert ledger.do(holds.take_probe, one, LEASE)
+    assert not ledger.do(holds.take_probe, twelve, LEASE)
+    ledger.do(holds.probe_now, ledger.scope.name)
+    assert ledger.do(holds.take_probe, twelve, LEASE)

@@ -55,7 +55,8 @@ def take_probe(tx: Transaction, key: str, lease: int) -> bool:
 
 def probe_now(tx: Transaction, key: str) -> None:
     """The key of a scope covers the holds of its runs as well."""
-    tx.execute(holds.update().where(holds.c.key.startswith(key)).values(probe_at=tx.now))
+    covered = (holds.c.key == key) | holds.c.key.startswith(f"{key}/", autoescape=True)
+    tx.execute(holds.update().where(covered).values(probe_at=tx.now))
 
 
 def lift(tx: Transaction, key: str) -> None:
