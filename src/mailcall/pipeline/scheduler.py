@@ -13,7 +13,7 @@ from mailcall.ledger.tables import Phase
 from mailcall.model.errors import LedgerError, MailcallError
 from mailcall.pipeline import brakes, gate
 from mailcall.pipeline.context import Context
-from mailcall.schedule import Schedule
+from mailcall.schedule import Schedule, quiet_until
 
 log = logging.getLogger(__name__)
 
@@ -77,10 +77,11 @@ def _record_due(
         run = runs.create(tx, context.scope, name, period)
         if run.phase is not Phase.PLANNED or run.build_at is not None:
             continue  # Somebody has already said what becomes of it.
+        allowed_at = quiet_until(context.settings.quiet, period.send_at) or period.send_at
         passed_over = {
             "all": False,
             "latest": schedule.build_at(following) <= now and following.send_at > period.send_at,
-            "none": now - period.send_at > report.late_after,
+            "none": now - allowed_at > report.late_after,
         }[report.catch_up]
         if passed_over:
             runs.update(tx, run.id, phase=Phase.MISSED, finished_at=tx.now)
