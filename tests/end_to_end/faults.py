@@ -6,7 +6,7 @@ import signal
 import sys
 
 from mailcall.compose import Composer
-from mailcall.ledger import versions
+from mailcall.pipeline import builder
 from mailcall.queues import Lane
 from mailcall.queues.embedded import EmbeddedQueue
 
@@ -40,13 +40,13 @@ def lose_a_message():
 
 
 def die_at_the_end_of_the_build():
-    publish = versions.publish
+    publish = builder.publish
 
     def die_before_the_commit(*arguments, **options):
         publish(*arguments, **options)
         die()
 
-    versions.publish = die_before_the_commit
+    builder.publish = die_before_the_commit
 
 
 def die_of_poison():

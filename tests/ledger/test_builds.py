@@ -1,6 +1,6 @@
 import pytest
 
-from mailcall.ledger import versions
+from mailcall.ledger import runs, versions
 
 
 def test_a_version_is_invisible_until_it_is_published(ledger):
@@ -8,11 +8,11 @@ def test_a_version_is_invisible_until_it_is_published(ledger):
     build = ledger.claim_build(version_id)
     ledger.fill(build, ["cy", "ann"])
     assert ledger.deliveries(run) == []
-    assert ledger.do(versions.newest, run.id) is None
+    assert ledger.do(runs.get, run.id).version_id is None
 
     ledger.publish(build)
     assert [delivery.recipient for delivery in ledger.deliveries(run)] == ["cy", "ann"]
-    assert ledger.do(versions.newest, run.id).number == 1
+    assert ledger.do(versions.get, ledger.do(runs.get, run.id).version_id).number == 1
     ledger.outlive_lease()
     assert ledger.claim_build(version_id) is None
 

@@ -120,7 +120,25 @@ async def test_a_failed_publish_is_made_good_on_the_next_pass(ledger, queue, dis
 
 async def test_a_held_mailer_gets_one_probe_when_it_is_due(ledger, dispatch):
     _, ids = ledger.open_run(5)
-    ledger.do(holds.place, ledger.scope, Outcome(Verdict.HELD, Reason.QUOTA), probes=0, pause=9000)
+    ledger.do(
+        holds.place, ledger.scope.name, Outcome(Verdict.HELD, Reason.QUOTA), probes=0, pause=9000
+    )
     assert await dispatch() == []
     ledger.clock.advance(seconds=9)
     assert ids_in(await dispatch()) == ids[:1]
+
+
+async def test_batch_size_follows_the_measured_pace(ledger, dispatch):
+    run, _ = ledger.open_run(600)
+
+    async def size_after(*seconds_each):
+        for seconds in seconds_each:
+            ledger.do(batches.record_pace, run.id, round(seconds * 1e6))
+        ledger.do(batches.forget_published, run.id)
+        (batch,) = await dispatch(window=1, batch_size=500)
+        return len(batch.ids)
+
+    assert await size_after() == 50
+    assert await size_after(0.001) == 500
+    assert await size_after(0.199) == 30
+    assert await size_after(60) == 4  # Enough to keep the connections busy.

@@ -7,15 +7,20 @@ from datetime import timedelta
 import pytest
 from support.clock import FakeClock
 
-from mailcall.config.settings import WorkerSettings
+from mailcall.config.settings import Settings, WorkerSettings
 from mailcall.ledger import claims, deliveries, open_database, runs, versions
 from mailcall.ledger.database import to_millis
 from mailcall.ledger.scope import Scope
 from mailcall.model.period import Period
 from mailcall.model.states import DeliveryState
+from mailcall.pipeline.context import Context
 from mailcall.pipeline.policy import settlement_for
+from mailcall.pipeline.publisher import publish
 
 LEASE = 30_000
+
+_REPORT = {"every": "day", "from": "a@example.com", "subject": "s", "text": "t", "recipients": "r"}
+_SETTINGS = Settings(root=".", mailer={"url": "file://outbox"}, reports={"daily": _REPORT})
 
 
 class Ledger:
@@ -40,7 +45,7 @@ class Ledger:
         now = self.clock()
         period = Period("2026-08-16", now - timedelta(days=1), now, now)
         run = self.do(runs.create, self.scope, "daily", period)
-        self.do(versions.request_first, run)
+        self.do(versions.request, run)
         ((_, version_id),) = self.do(versions.take_unattended, self.scope, LEASE)
         return run, version_id
 
@@ -69,7 +74,8 @@ class Ledger:
         self.do(versions.add_snapshots, build, rows, LEASE)
 
     def publish(self, build):
-        self.do(versions.publish, build, dropped=0)
+        context = Context(_SETTINGS, self.database, self.scope)
+        self.do(publish, context, build, dropped=0, zone_fallbacks=0)
 
     def open_run(self, people=1, due_in=timedelta()):
         """Build a run for so many people, and give it with the ids of its deliveries."""

@@ -1,0 +1,69 @@
+"""The real stages, driven by hand: nothing polls, so a test may move the clock as it likes."""
+
+import asyncio
+import contextlib
+
+from mailcall.config import load_settings
+from mailcall.ledger import deliveries, runs
+from mailcall.ledger.database import to_instant
+from mailcall.ledger.tables import Phase
+from mailcall.mailers import create_mailer
+from mailcall.pipeline import janitor, scheduler
+from mailcall.pipeline.builder import Builder
+from mailcall.pipeline.context import Context
+from mailcall.pipeline.dispatcher import Dispatcher
+from mailcall.pipeline.sender import Sender
+from mailcall.queues import Envelope, Lane
+
+
+class Node:
+    """What one process would be, with its own connections to the ledger and the relay."""
+
+    def __init__(self, project, clock):
+        self.context = Context.open(load_settings(project.path), clock)
+        self.queue = self.context.create_queue()
+        project._cleanup.callback(self.context.database.close)
+
+    def tick(self):
+        assert scheduler.tick(self.context).errors == {}
+
+    async def step(self):
+        """Make a scheduler pass, and do all that is due."""
+        self.tick()
+        await self.work()
+
+    async def work(self):
+        async with self.sender() as sender:
+            while await self.turn({Lane.BUILD: self.builder(), Lane.SEND: sender}):
+                pass
+        janitor.sweep(self.context)
+
+    async def turn(self, stages):
+        """Dispatch once, and hand what is queued to these stages. Count the messages."""
+        await Dispatcher(self.context, self.queue).dispatch()
+        handled = 0
+        for lane, stage in stages.items():
+            for message in await self.queue.receive(lane, 100):
+                await stage.handle(Envelope.decode(message.body))
+                await self.queue.acknowledge(message)
+                handled += 1
+        return handled
+
+    def builder(self):
+        return Builder(self.context, asyncio.Event())
+
+    @contextlib.asynccontextmanager
+    async def sender(self):
+        settings = self.context.settings
+        mailer = create_mailer(settings.mailer, settings.root)
+        sender = Sender(self.context, mailer, asyncio.Event(), on_claim=lambda: None)
+        async with sender.running():
+            yield sender
+        await mailer.close()
+
+    def next_due(self):
+        """When the ledger next wants a mail to be tried, if ever."""
+        with self.context.database.read() as tx:
+            live = runs.in_phase(tx, self.context.scope, Phase.OPEN)
+            times = [deliveries.outlook(tx, run.id).next_due for run in live if not run.is_stopped]
+        return min((to_instant(time) for time in times if time), default=None)
