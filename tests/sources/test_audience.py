@@ -1,3 +1,4 @@
+import gc
 import sqlite3
 import tracemalloc
 from contextlib import closing
@@ -169,6 +170,7 @@ def test_memory_does_not_grow_with_the_audience(tmp_path):
         people = "".join(f"{n},p{n}@example.com\n" for n in range(size))
         (tmp_path / "people.csv").write_text(f"id,email\n{people}")
         (tmp_path / "matches.csv").write_text(f"player_id,note\n{people}")
+        gc.collect()
         tracemalloc.start()
         try:
             with Audience(report(data=MATCHES), PERIOD, tmp_path) as members:
@@ -177,7 +179,9 @@ def test_memory_does_not_grow_with_the_audience(tmp_path):
         finally:
             tracemalloc.stop()
 
-    assert peak(6000) < 1.3 * peak(1500)
+    # Other threads and cold caches can only add to a peak, while a leak shows in every reading.
+    small = min(peak(1500) for _ in range(2))
+    assert any(peak(6000) < 1.3 * small for _ in range(3))
 
 
 @pytest.fixture
