@@ -75,7 +75,11 @@ class Sender:
             context.settings.mailer.connections
         )
         self._before_intent: set[asyncio.Timeout] = set()
-        self._faults_seen = 0
+        self._mailer_faults = 0
+
+    @property
+    def _faults_seen(self) -> int:
+        return self._mailer_faults + self._writer.brakes_applied
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -177,7 +181,7 @@ class Sender:
     def _judge_mailer(self, probed: Hold | None, settlement: Settlement) -> None:
         outcome, key = settlement.outcome, None
         if outcome is not None and outcome.verdict is Verdict.HELD:
-            self._faults_seen += 1
+            self._mailer_faults += 1
             key = holds.key_for(self._context.scope, settlement.claim.run_id, outcome.reason)
             probes = probed.probes + 1 if probed else 0
             pause = policy.pause_before_probe(outcome, probes, self._context.settings.worker)

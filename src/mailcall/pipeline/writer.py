@@ -38,6 +38,8 @@ class Writer:
         self._group = _Group()
         self._wanted = asyncio.Event()
         self._gave_up = False
+        self.brakes_applied = 0
+        """A mail that fails before its intent never learns there that its run is held."""
 
     def intend(self, claim: Claim) -> asyncio.Future[bool]:
         """Resolve to True once the intent is on disk, or to False if it was not granted."""
@@ -96,7 +98,7 @@ class Writer:
         for run_id in {
             s.claim.run_id for s in group.settlements if s.state is DeliveryState.FAILED
         }:
-            brakes.if_failing(tx, context, run_id)
+            self.brakes_applied += brakes.if_failing(tx, context, run_id)
         if gate.quiet_ends(tx, context):
             return set()
         granted = claims.intend(tx, group.intents, context.lease)
