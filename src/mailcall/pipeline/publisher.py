@@ -9,7 +9,12 @@ from mailcall.pipeline import brakes, ramp
 from mailcall.pipeline.context import Context
 
 # These were about the version that is being replaced.
-_LIFTED_BY_A_REVISION = (Reason.WITHDRAWN, Reason.AUDIENCE_CHANGED, Reason.FAILURE_RATE)
+_LIFTED_BY_A_REVISION = (
+    Reason.WITHDRAWN,
+    Reason.AUDIENCE_CHANGED,
+    Reason.FAILURE_RATE,
+    Reason.CANARY_FAILED,
+)
 
 
 def publish(
@@ -40,7 +45,8 @@ def publish(
         mailable=mailable,
         **({"hold": None, "detail": None} if lifted else {}),
     )
-    if is_first and run.released is not None:
+    # A canary whom a revision has mended goes first again.
+    if run.released == ramp.CANARY_STAGE:
         ramp.begin(tx, context, run)
     if is_first or mailable != mailable_before or lifted is Reason.AUDIENCE_CHANGED:
         brakes.if_audience_differs(tx, context, run)

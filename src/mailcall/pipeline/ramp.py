@@ -12,11 +12,11 @@ from mailcall.pipeline.context import Context
 
 ENDED_BY_ADVANCING = (Reason.AWAITING_APPROVAL, Reason.CANARY_FAILED)
 
-_CANARY_STAGE = 0.0
+CANARY_STAGE = 0.0
 
 
 def first_share(report: ReportSettings) -> float | None:
-    return _CANARY_STAGE if report.canary or report.ramp else None
+    return CANARY_STAGE if report.canary or report.ramp else None
 
 
 def begin(tx: Transaction, context: Context, run: Run) -> None:
@@ -62,7 +62,7 @@ def stage_has_ended(tx: Transaction, run: Run) -> bool:
     outlook = deliveries.outlook(tx, run.id)
     if outlook.in_flight:
         return False
-    return outlook.parked or (run.released != _CANARY_STAGE and not parking.has_untried(tx, run.id))
+    return outlook.parked or (run.released != CANARY_STAGE and not parking.has_untried(tx, run.id))
 
 
 def _end_stage(tx: Transaction, context: Context, run: Run) -> Run:
@@ -71,7 +71,7 @@ def _end_stage(tx: Transaction, context: Context, run: Run) -> Run:
     report = context.settings.reports.get(run.report)
     counts = deliveries.count(tx, run.id)
     went_wrong = counts[DeliveryState.FAILED] or counts[DeliveryState.UNKNOWN]
-    if run.released == _CANARY_STAGE and (went_wrong or not counts[DeliveryState.SENT]):
+    if run.released == CANARY_STAGE and (went_wrong or not counts[DeliveryState.SENT]):
         detail = "A canary's mail was not sent." if went_wrong else "No canary is in the audience."
         brakes.hold(tx, context, run, Reason.CANARY_FAILED, detail)
     elif report is None or report.ramp_wait == "approval":
