@@ -80,11 +80,14 @@ def person(tx: Transaction, context: Context, run: Run, who: str | None) -> Pers
 
 def _under_way(tx: Transaction, context: Context, report: str) -> list[Run]:
     unfinished = runs.in_phase(tx, context.scope, *runs.UNFINISHED, report=report)
-    return [
-        run
-        for run in unfinished
-        if not run.cancelled and (run.phase is not Phase.PLANNED or run.build_at is not None)
-    ]
+    return [run for run in unfinished if not run.cancelled and _has_fallen_due(tx, run)]
+
+
+def _has_fallen_due(tx: Transaction, run: Run) -> bool:
+    """Rescheduling next week's run gives it a `build_at`, but does not put it under way."""
+    if run.phase is not Phase.PLANNED:
+        return True
+    return run.build_at is not None and min(run.build_at, run.send_at) <= tx.now
 
 
 def _next_period(tx: Transaction, context: Context, report: str) -> str:
