@@ -17,6 +17,7 @@ from mailcall.model.results import (
     DryRun,
     Explanation,
     Health,
+    MarkResult,
     Preview,
     RunResult,
     RunStatus,
@@ -195,7 +196,7 @@ class Project:
         """Move what is unsent to another time. The period may be one that is yet to come."""
         return controls.reschedule(self._context(), Request(report, period, recipient), to)
 
-    def mark_sent(self, report: str, people: Iterable[str], *, period: str) -> RunResult:
+    def mark_sent(self, report: str, people: Iterable[str], *, period: str) -> MarkResult:
         """Skip these ids or addresses in one period, because another system has mailed them."""
         return controls.mark_sent(self._context(), Request(report, period), people)
 

@@ -8,7 +8,7 @@ import typer
 
 from mailcall.cli.options import Json, Period, Report, Who, load_project
 from mailcall.cli.output import cell, print_json, print_table, say
-from mailcall.cli.runs import counts, print_run
+from mailcall.cli.runs import counts, current, print_run
 from mailcall.model.errors import UsageError
 from mailcall.model.spreadsheet import as_text
 
@@ -39,8 +39,7 @@ def status(
         print_table(("report", "period", "state", "total", "counts", "reason"), rows)
     else:
         say("There are no runs yet. Start one with: mailcall run REPORT")
-    latest = {run.report: run for run in reversed(runs)}
-    raise typer.Exit(int(any(run.needs_attention for run in latest.values())))
+    raise typer.Exit(int(any(run.needs_attention for run in current(runs))))
 
 
 @app.command()

@@ -1,13 +1,40 @@
 """How a run reads on a terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from mailcall.cli.output import cell, say
+from mailcall.model.clock import system_clock
 from mailcall.model.states import DeliveryState, Reason, RunState
 
 if TYPE_CHECKING:
     from mailcall.model.results import RunStatus
+
+_MEND_MAILER = "Mend the cause. A running service recovers by itself; to try now: {run}"
+_DECIDE = "To send it anyway: {resume}\nTo drop it: {cancel}"
+_NEXT_STEPS: dict[Reason | None, str] = {
+    Reason.BUILD_ERROR: "Nothing was sent. Mend the cause, then: {run}",
+    Reason.CATCH_UP: "It was passed over, and nothing was sent. To send it now: {run}",
+    Reason.TOO_LATE: f"If this ledger is a restored backup, read the runbook first.\n{_DECIDE}",
+    Reason.OVERLAP: _DECIDE,
+    Reason.ID_KIND_CHANGED: _DECIDE,
+    Reason.AUDIENCE_CHANGED: "If the source is wrong, mend it, then: {revise}\n" + _DECIDE,
+    Reason.FAILURE_RATE: "If a template or the data is wrong, mend it, then: {revise}\n"
+    "To go on without this brake: {resume}",
+    Reason.CANARY_FAILED: "Mend the cause, then: {revise}\nTo go on regardless: {approve}",
+    Reason.AWAITING_APPROVAL: "To start the next stage: {approve}",
+    Reason.WITHDRAWN: "Mend the report, then: {revise}\nOr drop the rest: {cancel}",
+    Reason.RAMP: "It waits between stages. To start the next now: {approve}",
+    Reason.QUIET: "It waits for the end of a quiet window.",
+    Reason.RATE: "It keeps to the mailer's rate.",
+    Reason.MAILER_UNREACHABLE: _MEND_MAILER,
+    Reason.LOGIN_REFUSED: _MEND_MAILER,
+    Reason.SENDER_REFUSED: _MEND_MAILER,
+    Reason.QUOTA: _MEND_MAILER,
+    Reason.THROTTLED: "The relay asks for a slower pace. Consider setting the mailer's `rate`.",
+}
+_NOTABLY_LATE = timedelta(minutes=1)
 
 
 def counts(run: "RunStatus") -> str:
@@ -20,20 +47,50 @@ def headline(run: "RunStatus") -> str:
     return f"{run.report} {run.period}{rehearsal}: {run.state}{tally}"
 
 
-def print_run(run: "RunStatus") -> None:
-    say(headline(run))
-    for line in _advice(run):
-        say(f"  {line}")
+def current(runs: Iterable["RunStatus"]) -> Iterator["RunStatus"]:
+    """Of runs listed latest first: each report's latest that was due, and all above it."""
+    now, covered = system_clock(), set()
+    for run in runs:
+        if run.report not in covered:
+            yield run
+            if run.send_at <= now and run.corrects is None:
+                covered.add(run.report)
 
 
-def _advice(run: "RunStatus") -> Iterator[str]:
-    which = f"{run.report} --period {run.period}"
-    if run.reason:
+def print_run(*runs: "RunStatus") -> None:
+    for run in runs:
+        say(headline(run))
+        for advice in (*_facts(run), *_next_steps(run)):
+            for line in advice.splitlines():
+                say(f"  {line}")
+
+
+def _facts(run: "RunStatus") -> Iterator[str]:
+    if run.reason and run.state is not RunState.CANCELLED:
         yield f"{run.reason}: {run.detail}" if run.detail else run.reason
-    if run.reason is Reason.BUILD_ERROR:
-        yield f"Nothing was sent. Mend the cause, then: mailcall run {which}"
+    if run.released is not None and run.state is not RunState.DONE:
+        yield f"Released so far: {f'{run.released * 100:g}%' if run.released else 'the canaries'}."
+    if (late_by := timedelta(seconds=run.late_by or 0)) >= _NOTABLY_LATE:
+        yield f"It started {late_by} after its send time."
     if run.dropped:
         yield f"{run.dropped:,} repeated row(s) of the source were dropped."
+    if run.zone_fallbacks:
+        yield f"{run.zone_fallbacks:,} recipient(s) have no usable zone, and go by the report's."
+
+
+def _next_steps(run: "RunStatus") -> Iterator[str]:
+    which = f"{run.report} --period {run.period}"
+    commands = {
+        name: f"mailcall {name} {which}" for name in ("resume", "approve", "cancel", "revise")
+    }
+    # Running a period also sends its corrections.
+    commands["run"] = f"mailcall run {run.report} --period {run.corrects or run.period}"
+    if run.state is RunState.CANCELLED:
+        yield "It sends nothing more. Other periods are not affected."
+    elif run.state is RunState.PAUSED:
+        yield f"To end the pause: {commands['resume']}"
+    elif step := _NEXT_STEPS.get(run.reason):
+        yield step.format_map(commands)
     if run.counts[DeliveryState.FAILED]:
         yield f"See why some failed: mailcall deliveries {which} --state failed"
     if run.counts[DeliveryState.UNKNOWN]:
@@ -41,6 +98,11 @@ def _advice(run: "RunStatus") -> Iterator[str]:
             "Unknown mails may or may not have arrived. Check the relay's log, then: "
             f"mailcall resolve {which} --as sent|resend|failed"
         )
-    if run.next_due_at:
-        now = " --now" if run.state is RunState.SCHEDULED else ""
-        yield f"More is due at {cell(run.next_due_at)}. To go on: mailcall run {which}{now}"
+    if run.next_due_at and run.state is RunState.HELD:
+        yield f"The next probe is at {cell(run.next_due_at)}."
+    elif run.next_due_at:
+        yield f"More is due at {cell(run.next_due_at)}."
+    if run.state is RunState.BUILDING or (run.next_due_at and run.state is not RunState.HELD):
+        yield f"A running service does the rest. Without one, when it is due: {commands['run']}"
+    if run.state is RunState.SCHEDULED and run.version and not run.reason:
+        yield f"To send without waiting: {commands['run']} --now"

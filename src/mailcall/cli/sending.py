@@ -39,13 +39,14 @@ def run(
             progress=progress,
             stop=interruption.stop,
         )
+    is_done = all(each.state is RunState.DONE for each in (result, *result.corrections))
     if json:
         print_json(result)
     else:
-        print_run(result)
-        if result.state is RunState.DONE and not result.changed:
+        print_run(result, *result.corrections)
+        if is_done and not result.changed:
             say("  There is nothing to do: this period has been sent already.")
         if result.outbox and result.counts[DeliveryState.SENT]:
             say(f"  The mails are in {result.outbox}")
-    unfinished = 0 if result.state is RunState.DONE else interruption.exit_code
+    unfinished = 0 if is_done else interruption.exit_code
     raise typer.Exit(1 if result.needs_attention else unfinished)

@@ -9,9 +9,8 @@ from mailcall.ledger.runs import Run
 from mailcall.ledger.selectors import NOT_BEGUN, in_state
 from mailcall.ledger.sql import among, one_of, unindexed
 from mailcall.ledger.tables import PARKED, deliveries, snapshots
-from mailcall.model.states import DeliveryState, Reason
+from mailcall.model.states import MAY_HAVE_IT, DeliveryState, Reason
 
-_MAY_HAVE_IT = (DeliveryState.SENDING, DeliveryState.SENT, DeliveryState.UNKNOWN)
 # What other templates or other data may mend.
 _MENDABLE = (
     *(Reason.INVALID_ADDRESS, Reason.MISSING_ID, Reason.DUPLICATE_ID, Reason.EMPTY),
@@ -75,7 +74,7 @@ def revise(tx: Transaction, run: Run, version_id: int) -> None:
     has_it = sa.exists().where(
         mailed.c.run_id == run.id,
         mailed.c.address_hash == deliveries.c.address_hash,
-        one_of(unindexed(mailed.c.state), *_MAY_HAVE_IT),
+        one_of(unindexed(mailed.c.state), *MAY_HAVE_IT),
     )
     newcomers = sa.and_(in_state(run.id, DeliveryState.PENDING), deliveries.c.id > (newest or 0))
     _skip(tx, sa.and_(newcomers, has_it), Reason.ALREADY_MAILED)
@@ -104,7 +103,7 @@ def narrow_to_misinformed(tx: Transaction, version_id: int, original: Run) -> No
     misinformed = sa.exists().where(
         deliveries.c.run_id == original.id,
         deliveries.c.id_hash == snapshots.c.id_hash,
-        one_of(unindexed(deliveries.c.state), *_MAY_HAVE_IT),
+        one_of(unindexed(deliveries.c.state), *MAY_HAVE_IT),
         deliveries.c.version_id != original.version_id,
     )
     tx.execute(snapshots.delete().where(snapshots.c.version_id == version_id, ~misinformed))

@@ -1,6 +1,6 @@
 """An operator's changes to who is mailed and when. The run must be locked."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import islice
 
 import sqlalchemy as sa
@@ -39,6 +39,13 @@ def apply(tx: Transaction, run_id: int) -> int:
         to_move = sa.and_(theirs, overrides.c.deliver_at != deliveries.c.deliver_at)
         moved += _move(tx, to_move, overrides.c.deliver_at)
     return moved + bars.enforce_in(tx, run_id)
+
+
+def count_matches(tx: Transaction, run_id: int, people: Collection[Person]) -> int:
+    hashes = {each for person in people for each in (person.id_hash, person.address_hash)}
+    audience = sa.select(deliveries.c.id_hash, deliveries.c.address_hash)
+    rows = tx.execute(audience.where(deliveries.c.run_id == run_id))
+    return sum(not hashes.isdisjoint(row) for row in rows)
 
 
 def move_run(tx: Transaction, run_id: int, to: int) -> int:

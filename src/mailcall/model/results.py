@@ -33,6 +33,8 @@ class RunStatus(Result):
     reason: Reason | None
     detail: str | None
     rehearsal: bool
+    corrects: str | None = None
+    """For a correction, the period that it corrects."""
     dropped: int
     """Rows of the source that only repeated an earlier one."""
     zone_fallbacks: int = 0
@@ -61,6 +63,17 @@ class RunResult(RunStatus):
     corrections: list[RunStatus] = []
     outbox: Path | None = None
     """Where a rehearsal's mails are."""
+
+    @property
+    def needs_attention(self) -> bool:
+        return super().needs_attention or any(run.needs_attention for run in self.corrections)
+
+
+class MarkResult(RunResult):
+    listed: int
+    """Distinct ids and addresses in the list."""
+    matched: int | None
+    """The run's recipients whom the list names. None until the run is built."""
 
 
 class TickResult(Result):

@@ -16,6 +16,7 @@ class DeliveryState(StrEnum):
 
 
 UNSETTLED = (DeliveryState.PENDING, DeliveryState.CLAIMED, DeliveryState.SENDING)
+MAY_HAVE_IT = (DeliveryState.SENDING, DeliveryState.SENT, DeliveryState.UNKNOWN)
 
 
 class RunState(StrEnum):

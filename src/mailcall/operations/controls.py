@@ -10,7 +10,7 @@ from mailcall.ledger.runs import Run
 from mailcall.ledger.tables import Phase
 from mailcall.model.errors import UsageError
 from mailcall.model.keys import Person
-from mailcall.model.results import RunResult, format_instant
+from mailcall.model.results import MarkResult, RunResult, format_instant
 from mailcall.model.states import DeliveryState, Reason
 from mailcall.operations import status, targets
 from mailcall.operations.targets import Request
@@ -70,7 +70,7 @@ def cancel(context: Context, request: Request) -> RunResult:
             overrides.record(tx, run.id, [person], barred=Reason.OPERATOR)
             return overrides.apply(tx, run.id)
         if run.phase is Phase.DONE:
-            return 0
+            return bars.cancel_run(tx, run.id)  # `on_unknown` could still resend some.
         versions.abandon_builds(tx, run.id)
         runs.update(tx, run.id, cancelled=True, paused=False, hold=None, detail=None, released=None)
         if run.version_id is None:
@@ -109,14 +109,19 @@ def reschedule(context: Context, request: Request, to: datetime) -> RunResult:
     )
 
 
-def mark_sent(context: Context, request: Request, people: Iterable[str]) -> RunResult:
-    listed = [context.scope.keys.person(who) for who in people]
+def mark_sent(context: Context, request: Request, people: Iterable[str]) -> MarkResult:
+    listed = {context.scope.keys.person(who) for who in people}
+    matched = None
 
     def act(tx: Transaction, run: Run, _: Person | None) -> int:
+        nonlocal matched
+        matched = overrides.count_matches(tx, run.id, listed) if run.version_id else None
         overrides.record(tx, run.id, listed, barred=Reason.MAILED_ELSEWHERE)
         return overrides.apply(tx, run.id)
 
-    return control(context, "mark-sent", request, targets.under_way, act, f"{len(listed):,} listed")
+    detail = f"{len(listed):,} listed"
+    result = control(context, "mark-sent", request, targets.under_way, act, detail)
+    return MarkResult(**dict(result), listed=len(listed), matched=matched)
 
 
 def withdraw(context: Context, request: Request) -> RunResult:

@@ -104,6 +104,7 @@ def describe(tx: Transaction, context: Context, run: runs.Run) -> RunStatus:
         reason=reason,
         detail=detail,
         rehearsal=run.rehearsal,
+        corrects=None if run.corrects is None else run.span.key,
         dropped=version.dropped if version else 0,
         zone_fallbacks=version.zone_fallbacks if version else 0,
         released=run.released,

@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -59,6 +59,20 @@ class CsvFile:
             lines.close()
 
     peek = open
+
+    def records(self) -> Iterator[_Record]:
+        """Read a file that has no header, with the separator that splits it most."""
+        head = self._head()
+        separator = max(_SEPARATORS, key=lambda each: self._layout(head, each, None).fit)
+        return self._records(self._lines(), separator, 1)
+
+    def has_column(self, key: str) -> bool:
+        head = self._head()
+        return any(self._layout(head, separator, key).fit[0] for separator in _SEPARATORS)
+
+    def _head(self) -> list[str]:
+        with closing(self._lines()) as lines:
+            return list(islice(lines, _HEADER_WITHIN_LINES))
 
     def _lines(self) -> Generator[str, None, None]:
         try:
