@@ -10,6 +10,7 @@ pytest_plugins = [
     "support.postgres",
     "support.projects",
     "support.smtp",
+    "support.steering",
 ]
 
 # No cloud SDK may go looking for credentials on the network.
