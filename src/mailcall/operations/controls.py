@@ -14,7 +14,7 @@ from mailcall.model.results import MarkResult, RunResult, format_instant
 from mailcall.model.states import DeliveryState, Reason
 from mailcall.operations import status, targets
 from mailcall.operations.targets import Request
-from mailcall.pipeline import coordinator, ramp
+from mailcall.pipeline import brakes, coordinator, ramp
 from mailcall.pipeline.context import Context
 
 Resolution = Literal["sent", "resend", "failed"]
@@ -37,6 +37,7 @@ def resume(context: Context, request: Request) -> RunResult:
     def act(tx: Transaction, run: Run, _: Person | None) -> int:
         if run.cancelled:
             raise UsageError(f"{run.report} {run.period} was cancelled, which is final.")
+        judged_overlap = not run.paused and run.hold is Reason.OVERLAP
         if run.paused:
             run = runs.update(tx, run.id, paused=False)
         elif run.hold is Reason.WITHDRAWN:
@@ -46,6 +47,8 @@ def resume(context: Context, request: Request) -> RunResult:
         elif run.hold is not None:
             run = _lift_hold(tx, context, run)
         is_due = run.build_at is not None and run.build_at <= tx.now
+        if run.phase is Phase.PLANNED and is_due and not judged_overlap:
+            brakes.if_overlapping(tx, context, run)
         if run.phase in (Phase.BUILDING, Phase.OPEN) or (run.phase is Phase.PLANNED and is_due):
             coordinator.proceed(tx, context, runs.update(tx, run.id, decided_at=tx.now))
         return 0
