@@ -8,11 +8,12 @@ import pytest
 from mailcall.ledger import claims, runs, versions
 from mailcall.ledger.database import Database
 from mailcall.model.errors import LedgerError
+from mailcall.pipeline import builder
 
 STEPS = [
     (runs, "create"),
     (versions, "add_snapshots"),
-    (versions, "publish"),
+    (builder, "publish"),
     (claims, "claim"),
     (claims, "intend"),
     (claims, "settle"),
