@@ -160,11 +160,11 @@ class Database:
         try:
             with engine.begin() as connection:
                 if not self.is_postgres:
-                    connection.exec_driver_sql(sqlite_begin)
+                    _insist(connection.connection.driver_connection, sqlite_begin)
                 yield Transaction(connection, self.clock)
         except sa.exc.IntegrityError:
             raise
-        except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
+        except (sa.exc.DBAPIError, sa.exc.TimeoutError, sqlite3.Error) as error:
             # Only the first line: PostgreSQL quotes the offending row in the ones after it.
             cause = str(getattr(error, "orig", error)).partition("\n")[0]
             lost_race = getattr(getattr(error, "orig", None), "sqlstate", None) == _DEADLOCK
@@ -222,21 +222,30 @@ def _sqlite_engine(url: sa.URL) -> sa.Engine:
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _record: object) -> None:
-        _use_wal(connection)
+        _insist(connection, "PRAGMA journal_mode = WAL")
         for pragma in _SQLITE_PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")
 
     return engine
 
 
-def _use_wal(connection: Any) -> None:
-    """Switching a new file to WAL ignores the busy time-out, and two first runs may race for it."""
-    deadline = time.monotonic() + _SQLITE_BUSY_SECONDS
-    while True:
-        try:
-            connection.execute("PRAGMA journal_mode = WAL")
-            return
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.01)
+def _insist(connection: Any, statement: str) -> None:
+    """Wait for SQLite's write lock by quick polls. Its own waits soon last longer than a commit.
+
+    Switching a new file to WAL does not wait at all, and two first runs may race for that.
+    """
+    connection.execute("PRAGMA busy_timeout = 0")
+    began = time.monotonic()
+    try:
+        while True:
+            try:
+                connection.execute(statement)
+                return
+            except sqlite3.OperationalError as error:
+                waited = time.monotonic() - began
+                busy = error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
+                if not busy or waited > _SQLITE_BUSY_SECONDS:
+                    raise
+                time.sleep(min(0.0002 + waited / 20, 0.05))
+    finally:
+        connection.execute(f"PRAGMA busy_timeout = {_SQLITE_BUSY_SECONDS * 1000}")

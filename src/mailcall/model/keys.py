@@ -1,6 +1,7 @@
 """Keyed hashes that stand for a delivery or a person without naming them."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 from hashlib import blake2b
 
 from mailcall.model.address import comparable
@@ -26,21 +27,18 @@ class Keys:
         text = "/".join((purpose, self.tenant, *parts))
         return blake2b(text.encode(errors="replace"), key=self.secret, digest_size=size).digest()
 
-    def run_prefix(self, run_name: str) -> str:
-        return self.digest("run", run_name, size=4).hex()
-
     def send_key(self, run_name: str, recipient: str) -> str:
         """Hash `tenant/report/period/recipient` to 32 hex digits.
 
         The keys of one run share a prefix, so that they are neighbours in the unique index and a
         build touches the same few pages however long the history is.
         """
-        return self.run_prefix(run_name) + self.digest("send", run_name, recipient, size=12).hex()
+        return _run_prefix(self, run_name) + self.digest("send", run_name, recipient, size=12).hex()
 
     def row_key(self, run_name: str, position: int) -> str:
         """Key a skipped row that cannot stand for its id."""
         row = self.digest("row", run_name, str(position), size=12)
-        return self.run_prefix(run_name) + row.hex()
+        return _run_prefix(self, run_name) + row.hex()
 
     def id_hash(self, recipient: str) -> bytes:
         return self.digest("id", recipient)
@@ -51,3 +49,8 @@ class Keys:
     def person(self, who: str) -> Person:
         """Read what an operator typed, which may be an id or an address."""
         return Person(self.id_hash(who.strip()), self.address_hash(comparable(who)))
+
+
+@lru_cache(maxsize=64)
+def _run_prefix(keys: Keys, run_name: str) -> str:
+    return keys.digest("run", run_name, size=4).hex()

@@ -18,7 +18,7 @@ from mailcall.pipeline.tasks import new_event_loop, repeat
 from mailcall.queues import Envelope, Lane
 
 _BUILDS_AT_ONCE = 8
-_DISPATCH_SECONDS = 0.5
+_DISPATCH_SECONDS = 0.25
 # Whatever a pass comes later than the rate allows is lost from the throughput.
 _RATED_DISPATCH_SECONDS = 0.05
 _SWEEP_SECONDS = 1.0
