@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 pytest_plugins = [
     "support.hooks",
     "support.ledger",
+    "support.moto",
     "support.postgres",
     "support.projects",
     "support.smtp",
