@@ -109,12 +109,13 @@ def narrow_to_misinformed(tx: Transaction, version_id: int, original: Run) -> No
     tx.execute(snapshots.delete().where(snapshots.c.version_id == version_id, ~misinformed))
 
 
-def size(tx: Transaction, run_id: int) -> tuple[int, int]:
-    """Count the run's deliveries, and those of them that are not skipped."""
-    everyone = sa.select(sa.func.count()).where(deliveries.c.run_id == run_id)
-    total = tx.execute(everyone).scalar_one()
-    skipped = tx.execute(everyone.where(in_state(run_id, DeliveryState.SKIPPED))).scalar_one()
-    return total, total - skipped
+def measure(tx: Transaction, run_id: int) -> dict[str, int | None]:
+    """Give the columns in which a run keeps the extent of its audience."""
+    extent = sa.select(sa.func.count(), sa.func.min(deliveries.c.id), sa.func.max(deliveries.c.id))
+    total, first, last = tx.execute(extent.where(deliveries.c.run_id == run_id)).one()
+    skipped = sa.select(sa.func.count()).where(in_state(run_id, DeliveryState.SKIPPED))
+    mailable = total - tx.execute(skipped).scalar_one()
+    return {"total": total, "mailable": mailable, "first_delivery": first, "last_delivery": last}
 
 
 def _due(run: Run, deliver_at: sa.ColumnElement[int]) -> sa.ColumnElement[int]:

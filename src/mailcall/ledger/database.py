@@ -36,6 +36,27 @@ _SQLITE_BUSY_SECONDS = 60
 _SQLITE_PATIENCE_SECONDS = 0.02
 _THREADS = 16
 
+# A server that vanishes without a word is noticed within half a minute.
+_POSTGRES_DEFAULTS = {
+    "application_name": "mailcall",
+    "connect_timeout": "10",
+    "keepalives_idle": "15",
+    "keepalives_interval": "5",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "30000",
+}
+_POSTGRES_SESSION = (
+    # An intent must survive a crash, whatever the server's default.
+    "SELECT set_config('synchronous_commit', 'on', false)"
+    " WHERE current_setting('synchronous_commit') = 'off'",
+    # A frozen worker must not keep its row locks for ever.
+    "SET idle_in_transaction_session_timeout = '60s'",
+    # A run grows and turns over faster than statistics follow, and plans are cached. Every
+    # statement has its index, and a plain index scan also marks dead entries to be passed over.
+    "SET enable_seqscan = off",
+    "SET enable_bitmapscan = off",
+    "SET jit = off",
+)
 
 _DEADLOCK = "40P01"
 _DEADLOCK_RETRIES = 5
@@ -92,12 +113,31 @@ class Transaction:
         it. So they must all have the same keys, and hold only numbers, text, bytes and None.
         """
         names = list(rows[0])
-        marks = ", ".join(["%s" if self.is_postgres else "?"] * len(names))
-        into = f"{table.name} ({', '.join(names)})"
-        self.connection.exec_driver_sql(
-            f"INSERT INTO {into} VALUES ({marks}) ON CONFLICT DO NOTHING",
-            list(map(itemgetter(*names), rows)),
-        )
+        into = f"INSERT INTO {table.name} ({', '.join(names)})"
+        if self.is_postgres:
+            dialect = self.connection.dialect
+            kinds = (table.c[name].type.compile(dialect).split(" COLLATE")[0] for name in names)
+            arrays = ", ".join(f"%s::{kind}[]" for kind in kinds)
+            self.connection.exec_driver_sql(
+                f"{into} SELECT * FROM unnest({arrays}) ON CONFLICT DO NOTHING",
+                tuple([row[name] for row in rows] for name in names),
+            )
+        else:
+            self.connection.exec_driver_sql(
+                f"{into} VALUES ({', '.join('?' * len(names))}) ON CONFLICT DO NOTHING",
+                list(map(itemgetter(*names), rows)),
+            )
+
+    def load(self, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
+        """Insert many rows, such as `insert_new` takes, that are certain to be new."""
+        if not self.is_postgres:
+            self.insert_new(table, rows)
+            return
+        names = list(rows[0])
+        driver: Any = self.connection.connection.driver_connection
+        with driver.cursor().copy(f"COPY {table.name} ({', '.join(names)}) FROM STDIN") as copy:
+            for row in map(itemgetter(*names), rows):
+                copy.write_row(row)
 
 
 class Database:
@@ -164,7 +204,7 @@ class Database:
                 yield Transaction(connection, self.clock)
         except sa.exc.IntegrityError:
             raise
-        except (sa.exc.DBAPIError, sa.exc.TimeoutError, sqlite3.Error) as error:
+        except (sa.exc.DBAPIError, sa.exc.TimeoutError, engine.dialect.loaded_dbapi.Error) as error:
             # Only the first line: PostgreSQL quotes the offending row in the ones after it.
             cause = str(getattr(error, "orig", error)).partition("\n")[0]
             lost_race = getattr(getattr(error, "orig", None), "sqlstate", None) == _DEADLOCK
@@ -189,14 +229,15 @@ def _locate(text: str, root: Path) -> sa.URL:
 
 def _postgres_engine(url: sa.URL) -> sa.Engine:
     import_extra("psycopg", extra="postgres")
-    defaults = {"connect_timeout": "10", "application_name": "mailcall"}
-    url = url.set(query={**defaults, **url.query})
-    engine = sa.create_engine(url, hide_parameters=True, pool_size=8, max_overflow=24)
+    url = url.set(query={**_POSTGRES_DEFAULTS, **url.query})
+    engine = sa.create_engine(
+        url, hide_parameters=True, pool_size=8, max_overflow=12, pool_pre_ping=True
+    )
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _record: object) -> None:
-        # A frozen worker must not keep its row locks for ever.
-        connection.execute("SET idle_in_transaction_session_timeout = '60s'")
+        for statement in _POSTGRES_SESSION:
+            connection.execute(statement)
         connection.commit()
 
     return engine

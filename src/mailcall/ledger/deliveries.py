@@ -95,9 +95,8 @@ def has_backlog(tx: Transaction, scope: Scope, size: int) -> bool:
 
 
 def id_range(tx: Transaction, run_id: int) -> range:
-    ids = sa.select(sa.func.min(deliveries.c.id), sa.func.max(deliveries.c.id))
-    first, last = tx.execute(ids.where(deliveries.c.run_id == run_id)).one()
-    return range(first, last + 1) if first else range(0)
+    run = runs.get(tx, run_id)
+    return range(run.first_delivery or 0, (run.last_delivery or -1) + 1)
 
 
 def page(

@@ -52,6 +52,8 @@ class Run:
     total: int
     mailable: int
     """How many of `total` the build meant to mail."""
+    first_delivery: int | None
+    last_delivery: int | None
     created_at: int
     finished_at: int | None
 

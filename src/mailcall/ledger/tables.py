@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from mailcall.model.outcome import Verdict
-from mailcall.model.states import DeliveryState, Reason
+from mailcall.model.states import DeliveryState, Reason, TokenScope
 
 
 class Phase(StrEnum):
@@ -117,6 +117,8 @@ runs = sa.Table(
     _flag("failures_waived"),
     _counter("total"),
     _counter("mailable"),
+    sa.Column("first_delivery", sa.BigInteger),
+    sa.Column("last_delivery", sa.BigInteger),
     _required("created_at", sa.BigInteger),
     sa.Column("finished_at", sa.BigInteger),
     sa.UniqueConstraint("tenant", "rehearsal", "report", "period"),
@@ -187,8 +189,16 @@ deliveries = sa.Table(
     # Serves dispatch, rescue and counting. The run comes first, so history costs them nothing.
     sa.Index("deliveries_by_state", "run_id", "state", "due_at", "id"),
     # Finding a person takes one probe a run, and a build writes only its own corner.
-    sa.Index("deliveries_by_id", "run_id", "id_hash"),
-    sa.Index("deliveries_by_address", "run_id", "address_hash"),
+    # The conditions are always true. They keep PostgreSQL from taking these for the one above.
+    sa.Index(
+        "deliveries_by_id", "run_id", "id_hash", postgresql_where=sa.text("id_hash IS NOT NULL")
+    ),
+    sa.Index(
+        "deliveries_by_address",
+        "run_id",
+        "address_hash",
+        postgresql_where=sa.text("address_hash IS NOT NULL"),
+    ),
 )
 
 attempts = sa.Table(
@@ -271,6 +281,18 @@ audit = sa.Table(
     sa.Column("address_hash", sa.LargeBinary),
     sa.Column("detail", sa.Text),
     sa.Index("audit_by_run", "run_id"),
+)
+
+tokens = sa.Table(
+    "tokens",
+    metadata,
+    sa.Column("tenant", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
+    _required("hash", sa.LargeBinary),
+    _required("scope", _word(TokenScope)),
+    _required("created_by", sa.Text),
+    _required("created_at", sa.BigInteger),
+    sa.UniqueConstraint("hash"),
 )
 
 alerts = sa.Table(

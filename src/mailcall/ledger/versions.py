@@ -151,7 +151,7 @@ def begin(tx: Transaction, build: Build, content: bytes, id_kind: str) -> None:
 
 def add_snapshots(tx: Transaction, build: Build, rows: Sequence[SnapshotRow], lease: int) -> None:
     renew(tx, build, lease)
-    tx.insert_new(snapshots, rows)
+    tx.load(snapshots, rows)
 
 
 def complete(tx: Transaction, build: Build, *, dropped: int, zone_fallbacks: int) -> None:

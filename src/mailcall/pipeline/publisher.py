@@ -32,7 +32,7 @@ def publish(
             share = ramp.first_share(context.settings.report(run.report))
             run = runs.update(tx, run.id, released=share)
         audience.admit(tx, run, build.version_id)
-    total, mailable = audience.size(tx, run.id)
+    extent = audience.measure(tx, run.id)
     overrides.apply(tx, run.id)
     lifted = run.hold if run.hold in _LIFTED_BY_A_REVISION and not is_first else None
     run = runs.update(
@@ -41,12 +41,11 @@ def publish(
         phase=Phase.OPEN,
         finished_at=None,
         version_id=build.version_id,
-        total=total,
-        mailable=mailable,
+        **extent,
         **({"hold": None, "detail": None} if lifted else {}),
     )
     # A canary whom a revision has mended goes first again.
     if run.released == ramp.CANARY_STAGE:
         ramp.begin(tx, context, run)
-    if is_first or mailable != mailable_before or lifted is Reason.AUDIENCE_CHANGED:
+    if is_first or run.mailable != mailable_before or lifted is Reason.AUDIENCE_CHANGED:
         brakes.if_audience_differs(tx, context, run)

@@ -97,6 +97,8 @@ def upgrade() -> None:
         sa.Column("failures_waived", sa.Boolean(), server_default=sa.false(), nullable=False),
         sa.Column("total", sa.Integer(), server_default="0", nullable=False),
         sa.Column("mailable", sa.Integer(), server_default="0", nullable=False),
+        sa.Column("first_delivery", sa.BigInteger()),
+        sa.Column("last_delivery", sa.BigInteger()),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
         sa.Column("finished_at", sa.BigInteger()),
         sa.PrimaryKeyConstraint("id", name="runs_pkey"),
@@ -112,6 +114,17 @@ def upgrade() -> None:
     op.create_index("runs_by_end", "runs", ["tenant", "rehearsal", "finished_at"])
     op.create_index("runs_by_phase", "runs", ["tenant", "rehearsal", "phase"])
     op.create_index("runs_by_time", "runs", ["tenant", "rehearsal", "report", "send_at"])
+    op.create_table(
+        "tokens",
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("hash", sa.LargeBinary(), nullable=False),
+        sa.Column("scope", sa.String(32), nullable=False),
+        sa.Column("created_by", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("tenant", "name", name="tokens_pkey"),
+        sa.UniqueConstraint("hash", name="tokens_hash_key"),
+    )
     op.create_table(
         "alerts",
         sa.Column("id", ID, nullable=False),
@@ -184,8 +197,18 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name="deliveries_pkey"),
         sa.UniqueConstraint("send_key", name="deliveries_send_key_key"),
     )
-    op.create_index("deliveries_by_address", "deliveries", ["run_id", "address_hash"])
-    op.create_index("deliveries_by_id", "deliveries", ["run_id", "id_hash"])
+    op.create_index(
+        "deliveries_by_address",
+        "deliveries",
+        ["run_id", "address_hash"],
+        postgresql_where=sa.text("address_hash IS NOT NULL"),
+    )
+    op.create_index(
+        "deliveries_by_id",
+        "deliveries",
+        ["run_id", "id_hash"],
+        postgresql_where=sa.text("id_hash IS NOT NULL"),
+    )
     op.create_index("deliveries_by_state", "deliveries", ["run_id", "state", "due_at", "id"])
     op.create_table(
         "overrides",

@@ -1,0 +1,78 @@
+"""What only PostgreSQL has: a clock of its own, a planner, and a connection to lose."""
+
+from datetime import UTC, datetime
+
+import psycopg
+import pytest
+import sqlalchemy as sa
+from support.ledger import LEASE
+
+from mailcall.ledger import batches, claims, database, deliveries, open_database, runs
+from mailcall.ledger.claims import Settlement
+from mailcall.model.errors import LedgerError
+from mailcall.model.states import DeliveryState
+
+_HISTORY = """
+    INSERT INTO deliveries (run_id, version_id, send_key, recipient, email, id_hash, address_hash,
+                            deliver_at, due_at, state)
+    SELECT :run, 1, 'old' || n, n, n, int4send(n), int4send(n), 0, 0, 'sent'
+    FROM generate_series(1, 50000) n
+"""
+_ROWS_READ = """
+    SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE relname LIKE 'deliveries%'
+"""
+
+
+@pytest.fixture
+def database_url(postgres_url):
+    return postgres_url
+
+
+@pytest.mark.parametrize("statistics", ["none", "from before the run"])
+def test_finding_work_reads_neither_the_history_nor_the_rest_of_the_run(ledger, statistics):
+    old, _ = ledger.beside(tenant="earlier").open_run()
+    with ledger.database.write() as tx:
+        tx.execute(sa.text(_HISTORY), {"run": old.id})
+        runs.update(tx, old.id, phase="done")
+        if statistics != "none":
+            tx.execute(sa.text("ANALYZE"))
+    run, _ = ledger.open_run(people=5000)
+
+    with ledger.database.write() as tx:
+        before = tx.execute(sa.text(_ROWS_READ)).scalar_one()
+        due = batches.next_due(tx, run.id, until=tx.now, count=20, besides=())
+        claimed = claims.claim(tx, ledger.scope, [id_ for id_, _ in due], LEASE)
+        assert len(claims.intend(tx, claimed, LEASE)) == 20
+        claims.settle(tx, [Settlement(claim, DeliveryState.SENT) for claim in claimed])
+        claims.rescue(tx, ledger.scope)
+        deliveries.outlook(tx, run.id)
+        runs.finish_settled(tx, ledger.scope)
+        rows_read = tx.execute(sa.text(_ROWS_READ)).scalar_one() - before
+
+    assert 20 <= rows_read < 1000
+
+
+def test_leases_go_by_the_clock_of_the_database(postgres_url, tmp_path, monkeypatch):
+    monkeypatch.setattr(database, "system_clock", lambda: datetime(2001, 1, 1, tzinfo=UTC))
+    opened = open_database(postgres_url, tmp_path)
+    with opened.read() as tx:
+        assert database.to_instant(tx.now).year > 2001
+    opened.close()
+
+
+def test_commits_are_durable_even_where_the_server_says_otherwise(postgres_url, tmp_path):
+    with psycopg.connect(postgres_url) as connection:
+        connection.execute(f"ALTER DATABASE {connection.info.dbname} SET synchronous_commit = off")
+    opened = open_database(postgres_url, tmp_path)
+    with opened.write() as tx:
+        assert tx.execute(sa.text("SHOW synchronous_commit")).scalar_one() == "on"
+    opened.close()
+
+
+def test_a_crash_of_the_server_is_an_error_until_it_is_back(ledger, postgres):
+    run, _ = ledger.open_run()
+    postgres.stop("immediate")
+    with pytest.raises(LedgerError, match="Check that the database is running"):
+        ledger.standing(run)
+    postgres.start()
+    assert ledger.standing(run) == [("pending", 0)]
