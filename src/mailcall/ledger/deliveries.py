@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from mailcall.ledger import runs
 from mailcall.ledger.database import AnyRow, Transaction, to_instant
 from mailcall.ledger.scope import Scope
-from mailcall.ledger.selectors import in_state
+from mailcall.ledger.selectors import any_in, in_state
 from mailcall.ledger.sql import among, one_of
 from mailcall.ledger.tables import PARKED, Phase, attempts, deliveries, snapshots, versions
 from mailcall.ledger.tables import runs as runs_table
@@ -47,9 +47,7 @@ _RUN = sa.bindparam("run", type_=sa.BigInteger)
 _COUNTS = sa.select(
     *(sa.select(sa.func.count()).where(in_state(_RUN, s)).scalar_subquery() for s in DeliveryState)
 )
-_ANY_IN_FLIGHT = sa.select(
-    sa.exists().where(in_state(_RUN, DeliveryState.CLAIMED, DeliveryState.SENDING))
-)
+_ANY_IN_FLIGHT = sa.select(any_in(_RUN, DeliveryState.CLAIMED, DeliveryState.SENDING))
 _FIRST_IN_LINE = (
     sa.select(deliveries.c.due_at, deliveries.c.deliver_at)
     .where(in_state(_RUN, DeliveryState.PENDING))
@@ -162,7 +160,7 @@ def settle_unknown(
 
 
 def runs_in_doubt(tx: Transaction, scope: Scope, reports: Sequence[str]) -> list[runs.Run]:
-    in_doubt = sa.exists().where(in_state(runs_table.c.id, DeliveryState.UNKNOWN))
+    in_doubt = any_in(runs_table.c.id, DeliveryState.UNKNOWN)
     query = runs_table.select().where(scope.owns_run, runs_table.c.report.in_(reports), in_doubt)
     return [runs.Run(*row) for row in tx.execute(query)]
 

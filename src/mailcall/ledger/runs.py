@@ -7,8 +7,9 @@ import sqlalchemy as sa
 
 from mailcall.ledger.database import Transaction, to_instant, to_millis
 from mailcall.ledger.scope import Scope
+from mailcall.ledger.selectors import any_in
 from mailcall.ledger.sql import one_of, unindexed
-from mailcall.ledger.tables import Phase, deliveries, runs
+from mailcall.ledger.tables import Phase, runs
 from mailcall.model.period import Period
 from mailcall.model.states import UNSETTLED, Reason
 
@@ -81,10 +82,7 @@ _CORRECTION_MARK = "_correction"
 IS_SENDABLE = sa.and_(runs.c.phase == Phase.OPEN, ~runs.c.paused, runs.c.hold.is_(None))
 UNFINISHED = (Phase.PLANNED, Phase.BUILDING, Phase.OPEN)
 
-_HAS_UNSETTLED = sa.exists().where(
-    deliveries.c.run_id == runs.c.id,
-    one_of(deliveries.c.state, *UNSETTLED),
-)
+_HAS_UNSETTLED = any_in(runs.c.id, *UNSETTLED)
 
 
 def create(tx: Transaction, scope: Scope, report: str, period: Period) -> Run:

@@ -11,3 +11,10 @@ NOT_BEGUN = (DeliveryState.PENDING, DeliveryState.CLAIMED)
 
 def in_state(run_id: int | sa.ColumnElement[int], *states: DeliveryState) -> sa.ColumnElement[bool]:
     return sa.and_(deliveries.c.run_id == run_id, one_of(deliveries.c.state, *states))
+
+
+def any_in(run_id: sa.ColumnElement[int], *states: DeliveryState) -> sa.ColumnElement[bool]:
+    """One probe for each state. Given a list of them, PostgreSQL may filter the whole run."""
+    probes = (sa.select(deliveries.c.id).where(in_state(run_id, state)) for state in states)
+    firsts = (probe.correlate_except(deliveries).limit(sa.literal_column("1")) for probe in probes)
+    return sa.or_(*(first.scalar_subquery().is_not(None) for first in firsts))
