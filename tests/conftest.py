@@ -10,8 +10,11 @@ pytest_plugins = [
     "support.moto",
     "support.postgres",
     "support.projects",
+    "support.rabbitmq",
+    "support.redis",
     "support.smtp",
     "support.steering",
+    "support.web",
 ]
 
 # No cloud SDK may go looking for credentials on the network.

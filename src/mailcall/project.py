@@ -1,8 +1,10 @@
 """The facade: one method for each command, and the wiring behind them."""
 
+import copy
 import os
 import threading
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Self
@@ -18,13 +20,15 @@ from mailcall.model.results import (
     Explanation,
     Health,
     MarkResult,
+    NewToken,
     Preview,
     RunResult,
     RunStatus,
     Send,
     TickResult,
+    Token,
 )
-from mailcall.model.states import DeliveryState
+from mailcall.model.states import DeliveryState, TokenScope
 from mailcall.operations import (
     check,
     controls,
@@ -35,6 +39,8 @@ from mailcall.operations import (
     scaffold,
     service,
     status,
+    tokens,
+    triggers,
 )
 from mailcall.operations.dry_run import dry_run
 from mailcall.operations.follow import Progress
@@ -81,10 +87,12 @@ class Project:
         """List the next sends, for a recipient in `zone` or else by the report's clock."""
         return periods.calendar(self._settings.report(report), after or self._now(), count, zone)
 
-    def dry_run(self, report: str, *, period: str | None = None) -> DryRun:
+    def dry_run(
+        self, report: str, *, period: str | None = None, at: datetime | None = None
+    ) -> DryRun:
         """Render every mail of a period, and count. Opens neither the ledger nor the mailer."""
         now = self._now()
-        span = periods.choose_ended(self._settings.report(report), period, now)
+        span = periods.choose_ended(self._settings.report(report), period, now, at)
         return dry_run(self._settings, report, span, now)
 
     def preview(
@@ -105,6 +113,7 @@ class Project:
         report: str,
         *,
         period: str | None = None,
+        at: datetime | None = None,
         now: bool = False,
         wait: bool = True,
         progress: Progress | None = None,
@@ -112,11 +121,11 @@ class Project:
     ) -> RunResult:
         """Create or resume a period's run, and send what is due.
 
-        The period defaults to the latest whose send time has passed. `now` ignores send times.
-        Without `wait` the run is only enqueued, for workers. Setting `stop`, or Ctrl-C, finishes
-        the mails in flight and leaves the rest pending.
+        The period defaults to the latest whose send time has passed, or had by the instant `at`.
+        `now` ignores send times. Without `wait` the run is only enqueued, for workers. Setting
+        `stop`, or Ctrl-C, finishes the mails in flight and leaves the rest pending.
         """
-        span = periods.choose_ended(self._settings.report(report), period, self._now())
+        span = periods.choose_ended(self._settings.report(report), period, self._now(), at)
         return run.run_period(
             self._context(),
             report,
@@ -131,6 +140,17 @@ class Project:
         """Make one scheduler pass and raise alerts. What it starts is left for workers."""
         return service.tick(self._context())
 
+    def trigger(
+        self, report: str, *, period: str | None = None, at: datetime | None = None
+    ) -> RunStatus:
+        """Record a period's run for workers, and return at once. A repeat changes nothing."""
+        span = periods.choose_ended(self._settings.report(report), period, self._now(), at)
+        return triggers.start_run(self._context(), report, span)
+
+    def trigger_tick(self) -> TickResult:
+        """Make one scheduler pass and return at once, leaving alerts to the service."""
+        return triggers.tick(self._context())
+
     def work(self, *, stop: threading.Event | None = None, drain: bool = False) -> None:
         """Build and send until `stop` is set, or with `drain` until nothing is due."""
         if drain:
@@ -141,6 +161,12 @@ class Project:
     def serve(self, *, stop: threading.Event | None = None) -> None:
         """Schedule and send until `stop` is set. The project follows its file meanwhile."""
         self._keep_working(stop, schedule=True)
+
+    def add_to_celery(self, app: object) -> None:
+        """Register the build and send tasks on a Celery app, whose workers can then run them."""
+        from mailcall.pipeline.celery_host import add_tasks
+
+        add_tasks(app, self._settings, self._clock)
 
     def health(self) -> Health:
         """Say how `serve` or `work` is doing in another thread. This waits for nothing."""
@@ -224,6 +250,29 @@ class Project:
     ) -> RunResult:
         """Make failed deliveries pending again, for a worker or the next `run` to send."""
         return controls.retry(self._context(), Request(report, period, recipient))
+
+    def create_token(self, name: str, *, scope: TokenScope | str) -> NewToken:
+        """Make a token for the HTTP API. Its secret is in this answer and nowhere else."""
+        return tokens.create(self._context(), name, scope)
+
+    def tokens(self) -> list[Token]:
+        """List the tenant's tokens, without their secrets."""
+        return tokens.list_tokens(self._context())
+
+    def revoke_token(self, name: str) -> Token:
+        """End a token at once, on every node."""
+        return tokens.revoke(self._context(), name)
+
+    def authenticate(self, secret: str) -> Token | None:
+        """Find the token that has this secret."""
+        return tokens.authenticate(self._context(), secret)
+
+    def acting_as(self, actor: str) -> Self:
+        """Give a view for one request, audited under this name. Close the project, not the view."""
+        context = replace(self._context(), actor=actor)
+        view = copy.copy(self)
+        view._adopt(context)
+        return view
 
     def close(self) -> None:
         with self._opening:

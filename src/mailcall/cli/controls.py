@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from mailcall.cli.options import Json, Period, Recipient, Report, load_project, parse_instant
+from mailcall.cli.options import Json, Period, Recipient, Report, load_project
 from mailcall.cli.output import print_json, print_table, say
 from mailcall.cli.runs import print_run
 from mailcall.model.errors import UsageError
@@ -14,6 +14,7 @@ from mailcall.model.states import MAY_HAVE_IT
 
 if TYPE_CHECKING:
     from mailcall.model.results import AuditEntry, RunResult, RunStatus
+from mailcall.model.clock import parse_instant
 
 app = typer.Typer()
 

@@ -1,11 +1,8 @@
 """The arguments that commands share."""
 
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-
-from mailcall.model.errors import UsageError
 
 if TYPE_CHECKING:
     from mailcall.project import Project
@@ -26,14 +23,3 @@ def load_project(context: typer.Context) -> "Project":
     from mailcall.project import Project
 
     return context.with_resource(Project.load(context.obj))
-
-
-def parse_instant(text: str) -> datetime:
-    """Read ISO 8601. Without an offset it is UTC, as in all that Mailcall prints."""
-    try:
-        instant = datetime.fromisoformat(text.strip().upper())
-    except ValueError:
-        raise UsageError(
-            f"{text[:40]!r} is not an instant. Write one like 2026-10-26T07:00:00Z."
-        ) from None
-    return instant if instant.tzinfo else instant.replace(tzinfo=UTC)

@@ -9,6 +9,7 @@ from mailcall.cli.options import Json, Period, Report, load_project
 from mailcall.cli.output import print_json, say
 from mailcall.cli.process import Interruption, progress_display
 from mailcall.cli.runs import print_run
+from mailcall.model.clock import parse_instant
 from mailcall.model.states import DeliveryState, RunState
 
 app = typer.Typer()
@@ -19,14 +20,18 @@ def run(
     context: typer.Context,
     report: Report,
     period: Period = None,
+    at: Annotated[
+        str | None, typer.Option(metavar="INSTANT", help="Take the latest period due by then.")
+    ] = None,
     now: Annotated[bool, typer.Option("--now", help="Ignore send times.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Render all, send none.")] = False,
     no_wait: Annotated[bool, typer.Option("--no-wait", help="Only enqueue, for workers.")] = False,
     json: Json = False,
 ) -> None:
     """Send a period's report to whoever lacks it."""
+    instant = None if at is None else parse_instant(at)
     if dry_run:
-        forecast = load_project(context).dry_run(report, period=period)
+        forecast = load_project(context).dry_run(report, period=period, at=instant)
         (print_json if json else print_dry_run)(forecast)
         raise typer.Exit(1 if forecast.needs_attention else 0)
     interruption = Interruption()
@@ -34,6 +39,7 @@ def run(
         result = load_project(context).run(
             report,
             period=period,
+            at=instant,
             now=now,
             wait=not no_wait,
             progress=progress,

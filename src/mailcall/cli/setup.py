@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
-from mailcall.cli.options import Json, Period, Recipient, Report, load_project, parse_instant
+from mailcall.cli.options import Json, Period, Recipient, Report, load_project
 from mailcall.cli.output import print_json, print_table, say
+from mailcall.model.clock import parse_instant
 
 app = typer.Typer()
 

@@ -191,6 +191,8 @@ class ReportSettings(Section):
     """Send at `at` by each recipient's `timezone` column."""
     settle: Duration = timedelta(0)
     """How long after a period's end its data may still arrive."""
+    trigger: Annotated[Literal["scheduler", "external"], _ANY_CASE] = "scheduler"
+    """Who starts each period: our scheduler, or only `run` and the HTTP API."""
     catch_up: Annotated[Literal["latest", "all", "none"], _ANY_CASE] = "latest"
     """Which of the periods that fell due during an outage the scheduler sends."""
     max_late: Duration = timedelta(days=3)

@@ -4,10 +4,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, PlainSerializer
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 
 from mailcall.model.outcome import Verdict
-from mailcall.model.states import DeliveryState, Reason, RunState
+from mailcall.model.states import DeliveryState, Reason, RunState, TokenScope
 
 
 def format_instant(instant: datetime) -> str:
@@ -139,6 +139,18 @@ class AuditEntry(Result):
     recipient: str | None
     """Whom it was about, for as long as the run has a delivery for them."""
     detail: str | None
+
+
+class Token(Result):
+    name: str
+    scope: TokenScope
+    created_by: str
+    created_at: Instant
+
+
+class NewToken(Token):
+    token: str = Field(repr=False)
+    """The secret. The ledger keeps only its hash."""
 
 
 class Send(Result):

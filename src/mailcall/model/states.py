@@ -71,6 +71,7 @@ class Reason(StrEnum):
     # A whole run
     BUILD_ERROR = "build_error"
     CATCH_UP = "catch_up"
+    NOT_TRIGGERED = "not_triggered"
 
     # A run is held for a decision
     TOO_LATE = "too_late"
@@ -86,3 +87,11 @@ class Reason(StrEnum):
     RAMP = "ramp"
     QUIET = "quiet"
     RATE = "rate"
+
+
+class TokenScope(StrEnum):
+    """What a token may do. A trigger's is held by outsiders, so it does not include reading."""
+
+    READ = "read"
+    TRIGGER = "trigger"
+    ADMIN = "admin"

@@ -19,8 +19,13 @@ def choose(report: ReportSettings, key: str | None, now: datetime) -> Period:
     return schedule.latest(now) if key is None else schedule.period(key)
 
 
-def choose_ended(report: ReportSettings, key: str | None, now: datetime) -> Period:
-    period = choose(report, key, now)
+def choose_ended(
+    report: ReportSettings, key: str | None, now: datetime, at: datetime | None = None
+) -> Period:
+    """`at` is a trigger's nominal time, which names the same period however late a retry comes."""
+    if key is not None and at is not None:
+        raise UsageError("Give either `period` or `at`, not both.")
+    period = choose(report, key, at or now)
     if period.end > now:
         raise UsageError(
             f"The period {period.key} does not end until {format_instant(period.end)}, so its "

@@ -34,9 +34,7 @@ def tick(context: Context) -> TickResult:
         publish_once(context)
     finally:
         alerts.notify(context)
-    with context.database.read() as tx:
-        changed = [status.describe(tx, context, runs.get(tx, id_)) for id_ in done.run_ids]
-    return TickResult(runs=changed, errors=done.errors)
+    return status.describe_tick(context, done)
 
 
 def drain(context: Context, stop: threading.Event) -> None:

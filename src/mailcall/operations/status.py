@@ -6,10 +6,11 @@ from mailcall.ledger import audit, deliveries, runs, versions
 from mailcall.ledger.database import Transaction, to_instant
 from mailcall.ledger.tables import Phase
 from mailcall.model.errors import NotFoundError
-from mailcall.model.results import AuditEntry, RunResult, RunStatus
+from mailcall.model.results import AuditEntry, RunResult, RunStatus, TickResult
 from mailcall.model.states import Reason, RunState
 from mailcall.pipeline import gate
 from mailcall.pipeline.context import Context
+from mailcall.pipeline.scheduler import UNTRIGGERED, Tick
 from mailcall.schedule import Schedule
 
 
@@ -68,6 +69,8 @@ def standing(tx: Transaction, context: Context, run: runs.Run) -> Standing:
     """Work out a run's state, without counting its deliveries."""
     if run.cancelled:
         return Standing(RunState.CANCELLED, Reason.OPERATOR)
+    if run.phase is Phase.MISSED and run.detail == UNTRIGGERED:
+        return Standing(RunState.MISSED, Reason.NOT_TRIGGERED, run.detail)
     if ended := _ENDINGS.get(run.phase):
         return ended._replace(detail=run.detail if run.phase is Phase.FAILED else None)
     if run.is_stopped:
@@ -113,6 +116,12 @@ def describe(tx: Transaction, context: Context, run: runs.Run) -> RunStatus:
         next_due_at=None if next_due is None else to_instant(next_due),
         finished_at=None if run.finished_at is None else to_instant(run.finished_at),
     )
+
+
+def describe_tick(context: Context, done: Tick) -> TickResult:
+    with context.database.read() as tx:
+        changed = [describe(tx, context, runs.get(tx, id_)) for id_ in done.run_ids]
+    return TickResult(runs=changed, errors=done.errors)
 
 
 def result(tx: Transaction, context: Context, run_id: int, *, changed: int) -> RunResult:

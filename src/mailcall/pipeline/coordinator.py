@@ -9,11 +9,18 @@ from mailcall.pipeline import brakes
 from mailcall.pipeline.context import Context
 
 
-def start(context: Context, report: str, period: Period, *, immediate: bool = False) -> Run:
-    """Create or resume a run on somebody's explicit request, which settles how late is too late."""
+def start(
+    context: Context, report: str, period: Period, *, immediate: bool = False, once: bool = False
+) -> Run:
+    """Create or resume a run on somebody's explicit request, which settles how late is too late.
+
+    A machine that repeats itself has mended nothing, so with `once` only a failed build is resumed.
+    """
     with context.database.write() as tx:
         run = runs.create(tx, context.scope, report, period)
         if run.cancelled or (run.phase is Phase.DONE and run.not_before is None):
+            return run
+        if once and run.decided_at is not None and run.phase is not Phase.FAILED:
             return run
         audit.record(tx, context.scope, context.actor, "run", run.id)
         run = runs.update(tx, run.id, decided_at=tx.now)

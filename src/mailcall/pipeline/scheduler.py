@@ -17,6 +17,8 @@ from mailcall.schedule import Schedule, quiet_until
 
 log = logging.getLogger(__name__)
 
+UNTRIGGERED = "Nobody triggered it within max_late."
+
 # After a very long absence, later ticks record the rest.
 _MOST_PERIODS_A_TICK = 2000
 _REBUILD_AFTER = to_millis(timedelta(minutes=5))
@@ -48,7 +50,8 @@ def _reconcile(tx: Transaction, context: Context, name: str, report: ReportSetti
     cursor = cursors.lock(tx, context.scope, name)
     if gate.quiet_ends(tx, context):
         return []
-    touched, position = _record_due(tx, context, name, report, cursor)
+    record = _record_untriggered if report.trigger == "external" else _record_due
+    touched, position = record(tx, context, name, report, cursor)
     for run in runs.in_phase(tx, context.scope, Phase.PLANNED, report=name):
         if _is_due(tx, run) and _is_due(tx, run := runs.lock(tx, run.id)):
             _start(tx, context, run)
@@ -75,8 +78,8 @@ def _record_due(
             break
         position = to_millis(period.send_at)
         run = runs.create(tx, context.scope, name, period)
-        if run.phase is not Phase.PLANNED or run.build_at is not None:
-            continue  # Somebody has already said what becomes of it.
+        if _is_spoken_for(run):
+            continue
         allowed_at = quiet_until(context.settings.quiet, period.send_at) or period.send_at
         passed_over = {
             "all": False,
@@ -84,8 +87,7 @@ def _record_due(
             "none": now - allowed_at > report.late_after,
         }[report.catch_up]
         if passed_over:
-            runs.update(tx, run.id, phase=Phase.MISSED, finished_at=tx.now)
-            log.info("period missed", extra={"run": run.id, "report": name, "period": period.key})
+            _miss(tx, run)
         else:
             not_before = cursor.first_seen if to_millis(build_at) < cursor.first_seen else None
             runs.update(tx, run.id, build_at=to_millis(build_at), not_before=not_before)
@@ -93,6 +95,34 @@ def _record_due(
     if position != cursor.position:
         cursors.advance(tx, context.scope, name, position)
     return touched, position
+
+
+def _record_untriggered(
+    tx: Transaction, context: Context, name: str, report: ReportSettings, cursor: cursors.Cursor
+) -> tuple[list[int], int]:
+    """Record each period that an outside trigger has let pass. The cursor trails by `max_late`."""
+    touched, position = [], cursor.position
+    for period in islice(Schedule(report).following(to_instant(position)), _MOST_PERIODS_A_TICK):
+        if tx.now - to_millis(period.send_at) <= to_millis(report.max_late):
+            break
+        position = to_millis(period.send_at)
+        run = runs.create(tx, context.scope, name, period)
+        if not _is_spoken_for(run):
+            _miss(tx, run, UNTRIGGERED)
+            touched.append(run.id)
+    if position != cursor.position:
+        cursors.advance(tx, context.scope, name, position)
+    return touched, position
+
+
+def _is_spoken_for(run: Run) -> bool:
+    """Somebody has already said what becomes of it."""
+    return run.phase is not Phase.PLANNED or run.build_at is not None
+
+
+def _miss(tx: Transaction, run: Run, detail: str | None = None) -> None:
+    runs.update(tx, run.id, phase=Phase.MISSED, detail=detail, finished_at=tx.now)
+    log.info("period missed", extra={"run": run.id, "report": run.report, "period": run.period})
 
 
 def _is_due(tx: Transaction, run: Run) -> bool:

@@ -4,10 +4,18 @@ from fastapi import FastAPI
 from fastapi.responses import JSONResponse
 
 from mailcall.project import Project
+from mailcall.web import triggers
+from mailcall.web.errors import answer_errors
+from mailcall.web.limits import BodyLimit
 
 
 def create_app(project: Project) -> FastAPI:
-    app = FastAPI(title="Mailcall", openapi_url=None)
+    # A cron would take a redirect for success, or follow it with a GET.
+    app = FastAPI(title="Mailcall", openapi_url=None, redirect_slashes=False)
+    app.state.project = project
+    app.add_middleware(BodyLimit)
+    answer_errors(app)
+    app.include_router(triggers.router)
 
     # It only reads memory, so it runs on the loop and never queues behind slow requests.
     @app.api_route("/healthz", methods=["GET", "HEAD"])

@@ -18,7 +18,8 @@ _SECONDS_FOR_OPEN_REQUESTS = 5
 
 
 @contextmanager
-def listening(project: Project, host: str, port: int) -> Iterator[None]:
+def listening(project: Project, host: str, port: int) -> Iterator[int]:
+    """Answer requests meanwhile, and give the port that was taken."""
     config = uvicorn.Config(
         create_app(project),
         log_config=None,
@@ -30,11 +31,12 @@ def listening(project: Project, host: str, port: int) -> Iterator[None]:
     )
     server = uvicorn.Server(config)
     with _bind(host, port) as listener:
-        log.info("listening", extra={"host": host, "port": listener.getsockname()[1]})
+        port = listener.getsockname()[1]
+        log.info("listening", extra={"host": host, "port": port})
         thread = threading.Thread(target=server.run, args=([listener],), name="mailcall-web")
         thread.start()
         try:
-            yield
+            yield port
         finally:
             server.should_exit = True
             thread.join()

@@ -1,0 +1,83 @@
+"""Granting and ending access to the HTTP API."""
+
+import re
+import secrets
+from dataclasses import replace
+
+from mailcall.ledger import audit, tokens
+from mailcall.ledger.database import Transaction
+from mailcall.model.errors import NotFoundError, UsageError, did_you_mean
+from mailcall.model.results import NewToken, Token
+from mailcall.model.states import TokenScope
+from mailcall.pipeline.context import Context
+
+_NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,63}")
+# Lets a secret scanner, or a person, recognise one that has leaked.
+_PREFIX = "mailcall_"
+
+
+def create(context: Context, name: str, scope: TokenScope | str) -> NewToken:
+    name, scope = _read_name(name), _read_scope(scope)
+    secret = _PREFIX + secrets.token_hex(32)
+    with context.database.write() as tx:
+        token = tokens.add(tx, context.scope.tenant, name, scope, secret, context.actor)
+        if token is None:
+            raise UsageError(
+                f"There is a token {name!r} already. Choose another name, "
+                f"or end that one with: mailcall token revoke {name}"
+            )
+        _audit(tx, context, "token create", token)
+    return NewToken(**dict(token), token=secret)
+
+
+def list_tokens(context: Context) -> list[Token]:
+    with context.database.read() as tx:
+        return tokens.of_tenant(tx, context.scope.tenant)
+
+
+def revoke(context: Context, name: str) -> Token:
+    name = _read_name(name)
+    with context.database.write() as tx:
+        token = tokens.remove(tx, context.scope.tenant, name)
+        if token is None:
+            known = (each.name for each in tokens.of_tenant(tx, context.scope.tenant))
+            raise NotFoundError(
+                f"There is no token {name!r}. `mailcall token list` shows the names."
+                f"{did_you_mean(name, known)}"
+            )
+        _audit(tx, context, "token revoke", token)
+    return token
+
+
+def authenticate(context: Context, secret: str) -> Token | None:
+    with context.database.read() as tx:
+        return tokens.find(tx, context.scope.tenant, secret)
+
+
+def _read_name(typed: str) -> str:
+    name = typed.strip().lower()
+    # What was typed is not quoted, as it may be a secret given in place of its name.
+    if not _NAME.fullmatch(name):
+        raise UsageError(
+            "A token's name has up to 64 letters, digits, dots, dashes and underscores, "
+            "and starts with a letter or digit, like nightly-cron."
+        )
+    if name == audit.SYSTEM:
+        raise UsageError(f"The audit trail uses {name!r} for Mailcall itself. Choose another name.")
+    return name
+
+
+def _read_scope(typed: str) -> TokenScope:
+    try:
+        return TokenScope(typed.strip().lower())
+    except ValueError:
+        raise UsageError(
+            f"{typed[:40]!r} is not a scope. Choose one of: {', '.join(TokenScope)}."
+        ) from None
+
+
+def _audit(tx: Transaction, context: Context, action: str, token: Token) -> None:
+    """A token works on rehearsals and on real runs, so both trails must show it."""
+    for rehearsal in (False, True):
+        scope = replace(context.scope, rehearsal=rehearsal)
+        audit.record(tx, scope, context.actor, action, detail=f"{token.name} ({token.scope})")

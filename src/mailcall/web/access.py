@@ -1,0 +1,41 @@
+"""Who is asking. A route reaches the project only through a token that allows it."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, HTTPException, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from mailcall.model.states import TokenScope
+from mailcall.project import Project
+
+_Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+
+
+@dataclass(frozen=True)
+class Access:
+    """A dependency that gives the project, acting under the name of the request's token."""
+
+    needed: TokenScope
+    in_url: bool = False
+    """Also take `?token=`, from callers that cannot set a header."""
+
+    def __call__(self, request: Request, bearer: _Bearer) -> Project:
+        project: Project = request.app.state.project
+        from_url = request.query_params.get("token") if self.in_url else None
+        secret = bearer.credentials if bearer else from_url
+        if not secret:
+            raise _unauthorized("Send a token in the header `Authorization: Bearer TOKEN`.")
+        token = project.authenticate(secret)
+        if token is None:
+            raise _unauthorized("The token is unknown or revoked.")
+        if token.scope not in (self.needed, TokenScope.ADMIN):
+            raise HTTPException(403, f"This needs the scope {self.needed}, not {token.scope}.")
+        # Proxies and cron services keep URLs, so one must hold no more power than the route needs.
+        if not bearer and token.scope is not self.needed:
+            raise HTTPException(403, f"A token in the URL must have the scope {self.needed}.")
+        return project.acting_as(token.name)
+
+
+def _unauthorized(message: str) -> HTTPException:
+    return HTTPException(401, message, {"WWW-Authenticate": "Bearer"})

@@ -1,0 +1,58 @@
+"""One shape for every refusal: `{"error": {"code", "message"}}`."""
+
+import logging
+from collections.abc import Mapping
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from mailcall.model.errors import MailcallError, NotFoundError, UsageError
+
+log = logging.getLogger(__name__)
+
+_CODES = {
+    400: "invalid_request",
+    401: "unauthorized",
+    403: "forbidden",
+    404: "not_found",
+    405: "method_not_allowed",
+    413: "too_large",
+    500: "internal_error",
+    503: "unavailable",
+}
+_RETRY_SOON = {"Retry-After": "5"}
+
+
+def answer_errors(app: FastAPI) -> None:
+    for kind in (HTTPException, RequestValidationError, ClientDisconnect, MailcallError, Exception):
+        app.add_exception_handler(kind, _answer)
+
+
+def refusal(status: int, message: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
+    error = {"code": _CODES.get(status, _CODES[400]), "message": message}
+    return JSONResponse({"error": error}, status, headers)
+
+
+async def _answer(_request: Request, error: Exception) -> JSONResponse:
+    match error:
+        case HTTPException():
+            return refusal(error.status_code, error.detail, error.headers)
+        case RequestValidationError():
+            first = error.errors()[0]
+            return refusal(400, f"{'.'.join(map(str, first['loc']))}: {first['msg']}.")
+        case ClientDisconnect():
+            return refusal(400, "The request ended before its body did.")
+        case NotFoundError():
+            return refusal(404, str(error))
+        case UsageError():
+            return refusal(400, str(error))
+        case MailcallError():
+            # The cause names hosts and paths, and the caller's token may be unchecked as yet.
+            log.error("%s", error, extra={"part": "http"})
+            message = "Mailcall cannot use its ledger now, and its log says why. Try again."
+            return refusal(503, message, _RETRY_SOON)
+        case _:
+            return refusal(500, "Mailcall has a fault, and its log has the details.")

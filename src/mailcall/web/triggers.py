@@ -1,0 +1,77 @@
+"""The routes for a hosted cron."""
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Request
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from mailcall.model.clock import parse_instant
+from mailcall.model.errors import UsageError
+from mailcall.model.results import RunStatus, TickResult
+from mailcall.model.states import TokenScope
+from mailcall.project import Project
+from mailcall.web.access import Access
+
+router = APIRouter(prefix="/v1")
+
+Caller = Annotated[Project, Depends(Access(TokenScope.TRIGGER, in_url=True))]
+
+# Whoever sends one of these, or a near miss, expects other mail than ignoring it would send.
+_MEANINGFUL_KEYS = ("period", "at", "now", "dry_run", "recipient")
+_MOST_KEYS = 1000
+
+
+class RunRequest(BaseModel):
+    """A cron service adds keys of its own, so others are let through."""
+
+    model_config = ConfigDict(extra="allow")
+
+    period: str | None = None
+    at: str | None = None
+
+
+async def _read_run_request(request: Request) -> RunRequest:
+    """Crons label their bodies carelessly, so the content type is not consulted."""
+    try:
+        asked = RunRequest.model_validate_json((await request.body()).strip() or b"{}")
+    except ValidationError as error:
+        problems = [{**each, "loc": ("body", *each["loc"])} for each in error.errors()]
+        raise RequestValidationError(problems) from None
+    _refuse_meaningful({*request.query_params, *_keys_within(asked.model_extra or {})})
+    return asked
+
+
+def _keys_within(value: object) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield key
+            yield from _keys_within(inner)
+
+
+def _refuse_meaningful(keys: set[str]) -> None:
+    if len(keys) > _MOST_KEYS:
+        raise UsageError(f"The request has more than {_MOST_KEYS:,} keys.")
+    for key in sorted(keys):
+        if get_close_matches(key[:40].strip().lower(), _MEANINGFUL_KEYS, cutoff=0.83):
+            raise UsageError(
+                f"{key[:40]!r} would be ignored, so nothing was started. This route takes only "
+                "`period` or `at`, at the top level of a JSON body."
+            )
+
+
+@router.post("/tick", status_code=202)
+def tick(project: Caller) -> TickResult:
+    """Make one scheduler pass."""
+    return project.trigger_tick()
+
+
+@router.post("/reports/{report}/runs", status_code=202)
+def start_run(
+    project: Caller, report: str, asked: Annotated[RunRequest, Depends(_read_run_request)]
+) -> RunStatus:
+    """Record a period's run, and enqueue its build."""
+    at = None if asked.at is None else parse_instant(asked.at)
+    return project.trigger(report, period=asked.period, at=at)
