@@ -19,6 +19,11 @@ def free_port() -> int:
         return probe.getsockname()[1]
 
 
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((LOOPBACK, port)) == 0
+
+
 def require(program: str, *folders: Path) -> Path:
     """Find a program in `folders` or on PATH. Without it the test skips, but fails in CI."""
     found = shutil.which(program, path=os.pathsep.join([*map(str, folders), *os.get_exec_path()]))

@@ -8,7 +8,15 @@ from mailcall.model.errors import ConfigError, did_you_mean
 from mailcall.queues.port import Queue
 
 # Imported on use, so that nobody needs the client of a broker that they do not run.
-ADAPTERS = {"embedded": "mailcall.queues.embedded"}
+ADAPTERS = {
+    "embedded": "mailcall.queues.embedded",
+    "celery+amqp": "mailcall.queues.celery",
+    "celery+amqps": "mailcall.queues.celery",
+    "celery+redis": "mailcall.queues.celery",
+    "celery+rediss": "mailcall.queues.celery",
+    "sqs": "mailcall.queues.sqs",
+    "infrai": "mailcall.queues.infrai",
+}
 
 
 def create_queue(
