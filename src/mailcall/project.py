@@ -11,6 +11,7 @@ from typing import Self
 
 from mailcall.config import load_settings
 from mailcall.config.settings import Settings
+from mailcall.ledger.move import move
 from mailcall.model.clock import Clock, system_clock
 from mailcall.model.results import (
     AuditEntry,
@@ -20,6 +21,7 @@ from mailcall.model.results import (
     Explanation,
     Health,
     MarkResult,
+    MoveResult,
     NewToken,
     Preview,
     RunResult,
@@ -273,6 +275,11 @@ class Project:
         view = copy.copy(self)
         view._adopt(context)
         return view
+
+    def move_ledger(self, url: str) -> MoveResult:
+        """Move a SQLite ledger to an empty PostgreSQL database. Then set `database` to `url`."""
+        self.close()
+        return move(self._settings.database.get_secret_value(), url, self._settings.root)
 
     def close(self) -> None:
         with self._opening:

@@ -70,7 +70,7 @@ class Ledger:
             )
             for person in people
         ]
-        self.do(versions.begin, build, b"content", "text")
+        self.do(versions.begin, build, "text")
         self.do(versions.add_snapshots, build, rows, LEASE)
 
     def publish(self, build):

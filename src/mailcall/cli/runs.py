@@ -32,6 +32,7 @@ _NEXT_STEPS: dict[Reason | None, str] = {
     Reason.LOGIN_REFUSED: _MEND_MAILER,
     Reason.SENDER_REFUSED: _MEND_MAILER,
     Reason.QUOTA: _MEND_MAILER,
+    Reason.STORE_UNREACHABLE: "Mend the artifact store. Sending then goes on by itself.",
     Reason.THROTTLED: "The relay asks for a slower pace. Consider setting the mailer's `rate`.",
 }
 _NOTABLY_LATE = timedelta(minutes=1)

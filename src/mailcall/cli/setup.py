@@ -43,6 +43,25 @@ def check(context: typer.Context, json: Json = False) -> None:
 
 
 @app.command()
+def move_ledger(
+    context: typer.Context,
+    url: Annotated[
+        str,
+        typer.Argument(metavar="POSTGRES_URL", envvar="MAILCALL_MOVE_TO", help="The new place."),
+    ],
+    json: Json = False,
+) -> None:
+    """Move a SQLite ledger to PostgreSQL."""
+    moved = load_project(context).move_ledger(url)
+    if json:
+        print_json(moved)
+        return
+    did = f"Moved {sum(moved.rows.values()):,} rows" if moved.changed else "It was already moved"
+    say(f"{did} to {moved.target}. Set `database` in mailcall.toml to that.")
+    say(f"{moved.source} can no longer be used. It holds personal data, so delete it afterwards.")
+
+
+@app.command()
 def preview(
     context: typer.Context,
     report: Report,

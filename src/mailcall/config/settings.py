@@ -300,6 +300,8 @@ class Settings(Section):
     tenant: Name = "default"
     """Projects with different tenants can share a database."""
     database: SecretUrl = SecretStr("sqlite:///.mailcall/ledger.db")
+    artifacts: SecretUrl | None = None
+    """The store for content and large snapshots. Without one, they are in the database."""
     public_url: WebUrl | None = None
     """The base of the links that Mailcall puts in mail, with no final slash."""
     mailer: MailerSettings

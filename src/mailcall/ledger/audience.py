@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
+from mailcall.ledger import artifacts
 from mailcall.ledger.database import Transaction
 from mailcall.ledger.runs import Run
 from mailcall.ledger.selectors import NOT_BEGUN, in_state
@@ -15,6 +16,7 @@ from mailcall.model.states import MAY_HAVE_IT, DeliveryState, Reason
 _MENDABLE = (
     *(Reason.INVALID_ADDRESS, Reason.MISSING_ID, Reason.DUPLICATE_ID, Reason.EMPTY),
     *(Reason.LEFT_AUDIENCE, Reason.TEMPLATE_ERROR, Reason.TOO_LARGE, Reason.POISON),
+    Reason.ARTIFACT_DAMAGED,
 )
 
 
@@ -107,6 +109,7 @@ def narrow_to_misinformed(tx: Transaction, version_id: int, original: Run) -> No
         deliveries.c.version_id != original.version_id,
     )
     tx.execute(snapshots.delete().where(snapshots.c.version_id == version_id, ~misinformed))
+    artifacts.doom_without_snapshot(tx, version_id)
 
 
 def measure(tx: Transaction, run_id: int) -> dict[str, int | None]:

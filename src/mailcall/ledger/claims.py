@@ -35,7 +35,8 @@ class Claim(NamedTuple):
     """How often a worker died while it held this delivery."""
     strikes: int
     """How often a worker died while it rendered this delivery and nothing else."""
-    snapshot: bytes
+    snapshot: bytes | None
+    """None if it is an artifact, to be fetched when its turn comes."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,8 +20,9 @@ class Hold:
 
 
 def key_for(scope: Scope, run_id: int, reason: Reason | None) -> str:
-    """Each report has its own sender, so a refusal of that must not hold up the others."""
-    return f"{scope.name}/{run_id}" if reason is Reason.SENDER_REFUSED else scope.name
+    """Each run has its own sender and artifacts, so a fault there must not hold up the others."""
+    of_one_run = reason in (Reason.SENDER_REFUSED, Reason.STORE_UNREACHABLE)
+    return f"{scope.name}/{run_id}" if of_one_run else scope.name
 
 
 def current(tx: Transaction, scope: Scope, run_id: int) -> Hold | None:

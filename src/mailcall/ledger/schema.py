@@ -10,10 +10,22 @@ from mailcall.model.errors import LedgerError
 
 HEAD = "0001"
 VERSION_TABLE = "mailcall_version"
+MOVED = "moved"
+"""The revision of a file whose ledger is now at the place that MOVE_TABLE names."""
+MOVE_TABLE = "mailcall_move"
 MIGRATIONS = Path(__file__).with_name("migrations")
 
 # Alembic keeps its connection in a global, so two ledgers in one process must take turns.
 _ALEMBIC_LOCK = threading.Lock()
+
+
+class LedgerMovedError(LedgerError):
+    def __init__(self, place: str, *, finished: bool) -> None:
+        super().__init__(
+            f"This ledger was moved to {place}. Set `database` in mailcall.toml to that."
+            if finished
+            else f"A move of this ledger to {place} was cut short. Run `move-ledger` to it again."
+        )
 
 
 def migrate(database: Database) -> None:
@@ -24,6 +36,9 @@ def migrate(database: Database) -> None:
     with database.write() as tx:
         tx.take_turns("mailcall/migration")
         revision = _revision(tx)
+        if revision == MOVED:
+            move = tx.execute(sa.text(f"SELECT place, finished FROM {MOVE_TABLE}")).one()
+            raise LedgerMovedError(move.place, finished=move.finished)
         if revision is not None and revision > HEAD:
             raise LedgerError(
                 f"The ledger at {database} was written by a newer Mailcall (schema {revision}; "

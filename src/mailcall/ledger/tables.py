@@ -138,7 +138,6 @@ versions = sa.Table(
     _required("run_id", _Id, sa.ForeignKey(runs.c.id)),
     _required("number", sa.Integer),
     _required("state", _word(VersionState)),
-    sa.Column("content", sa.LargeBinary),
     sa.Column("id_kind", sa.Text),
     _counter("dropped"),
     _counter("zone_fallbacks"),
@@ -163,6 +162,35 @@ snapshots = sa.Table(
     *_person(),
     sa.Column("data", sa.LargeBinary),
     sa.UniqueConstraint("version_id", "send_key"),
+)
+
+_LIVE, _DOOMED = sa.text("doomed_at IS NULL"), sa.text("doomed_at IS NOT NULL")
+
+# A version's content, under an empty send key, and each snapshot that is too large for its row.
+artifacts = sa.Table(
+    "artifacts",
+    metadata,
+    _id(),
+    _required("version_id", _Id, sa.ForeignKey(versions.c.id)),
+    _required("send_key", sa.Text().with_variant(sa.Text(collation="C"), "postgresql")),
+    _required("size", sa.BigInteger),
+    _required("sha256", sa.LargeBinary),
+    sa.Column("location", sa.Text),
+    sa.Column("doomed_at", sa.BigInteger),
+    # No purge before this: the object may still be on its way, or its store has just failed.
+    sa.Column("busy_until", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Column("data", sa.LargeBinary),
+    sa.UniqueConstraint("location"),
+    # A build that starts again uses the same keys, while its first objects wait for a purge.
+    sa.Index(
+        "artifacts_live",
+        "version_id",
+        "send_key",
+        unique=True,
+        sqlite_where=_LIVE,
+        postgresql_where=_LIVE,
+    ),
+    sa.Index("artifacts_doomed", "busy_until", sqlite_where=_DOOMED, postgresql_where=_DOOMED),
 )
 
 deliveries = sa.Table(

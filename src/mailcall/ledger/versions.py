@@ -7,7 +7,7 @@ from typing import TypedDict
 
 import sqlalchemy as sa
 
-from mailcall.ledger import runs
+from mailcall.ledger import artifacts, runs
 from mailcall.ledger.database import Transaction
 from mailcall.ledger.scope import Scope
 from mailcall.ledger.tables import Phase, VersionState, snapshots, versions
@@ -143,10 +143,16 @@ def release(tx: Transaction, build: Build) -> None:
     _update_if_ours(tx, build, claim=None, lease_until=None, tries=build.tries - 1)
 
 
-def begin(tx: Transaction, build: Build, content: bytes, id_kind: str) -> None:
+def put_off(tx: Transaction, build: Build, pause: int) -> None:
+    """Hand a build back for a while, because of an outage that is no fault of its own."""
+    _update_if_ours(tx, build, republish_at=tx.now + pause)
+    release(tx, build)
+
+
+def begin(tx: Transaction, build: Build, id_kind: str) -> None:
     """Start afresh: one version never mixes two readings of its sources."""
-    _update_if_ours(tx, build, content=content, id_kind=id_kind)
-    _discard_snapshots(tx, build.version_id)
+    _update_if_ours(tx, build, id_kind=id_kind)
+    _discard(tx, build.version_id)
 
 
 def add_snapshots(tx: Transaction, build: Build, rows: Sequence[SnapshotRow], lease: int) -> None:
@@ -162,8 +168,8 @@ def complete(tx: Transaction, build: Build, *, dropped: int, zone_fallbacks: int
 def fail(tx: Transaction, build: Build, cause: str) -> None:
     """A run fails with its first version. After a failed revision it stays as it was."""
     run = runs.lock(tx, build.run.id)
-    _end(tx, build, VersionState.FAILED, content=None)
-    _discard_snapshots(tx, build.version_id)
+    _end(tx, build, VersionState.FAILED)
+    _discard(tx, build.version_id)
     if run.version_id is None:
         runs.update(tx, run.id, phase=Phase.FAILED, detail=cause, finished_at=tx.now)
 
@@ -172,9 +178,9 @@ def abandon_builds(tx: Transaction, run_id: int) -> None:
     building = versions.update().where(
         versions.c.run_id == run_id, versions.c.state == VersionState.BUILDING
     )
-    ended = building.values(state=VersionState.FAILED, claim=None, lease_until=None, content=None)
+    ended = building.values(state=VersionState.FAILED, claim=None, lease_until=None)
     for version_id in tx.execute(ended.returning(versions.c.id)).scalars().all():
-        _discard_snapshots(tx, version_id)
+        _discard(tx, version_id)
 
 
 def withdraw(tx: Transaction, version_id: int) -> None:
@@ -192,11 +198,9 @@ def is_being_built(tx: Transaction, run_id: int) -> bool:
     return bool(tx.execute(sa.select(leased)).scalar_one())
 
 
-def content(tx: Transaction, version_id: int) -> tuple[bytes, int]:
-    """Give a version's content, and the time when it was frozen."""
-    query = sa.select(versions.c.content, versions.c.frozen_at).where(versions.c.id == version_id)
-    row = tx.execute(query).one()
-    return row.content, row.frozen_at
+def frozen_at(tx: Transaction, version_id: int) -> int:
+    query = sa.select(versions.c.frozen_at).where(versions.c.id == version_id)
+    return int(tx.execute(query).scalar_one())
 
 
 def _in_scope(scope: Scope) -> sa.ColumnElement[bool]:
@@ -207,8 +211,9 @@ def _nobody_builds(tx: Transaction) -> sa.ColumnElement[bool]:
     return sa.func.coalesce(versions.c.lease_until, 0) <= tx.now
 
 
-def _discard_snapshots(tx: Transaction, version_id: int) -> None:
+def _discard(tx: Transaction, version_id: int) -> None:
     tx.execute(snapshots.delete().where(snapshots.c.version_id == version_id))
+    artifacts.doom(tx, version_id)
 
 
 def _end(tx: Transaction, build: Build, state: VersionState, **values: object) -> None:

@@ -42,6 +42,14 @@ class LedgerError(MailcallError):
     """The ledger's database cannot be reached or written."""
 
 
+class StoreError(MailcallError):
+    """The artifact store cannot be used for the time being."""
+
+
+class DamagedArtifactError(MailcallError):
+    """What was frozen is missing, or is not what it was."""
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """Return a sentence to append that suggests the nearest name, or nothing."""
     nearest = difflib.get_close_matches(name, list(known), n=1)

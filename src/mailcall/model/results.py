@@ -212,6 +212,15 @@ class DryRun(Result):
         return bool(self.errors)
 
 
+class MoveResult(Result):
+    source: Path
+    target: str
+    """Without its password."""
+    changed: bool
+    """False if an earlier move had copied everything."""
+    rows: dict[str, int]
+
+
 class Finding(Result):
     subject: str
     """What was checked, such as `mailer` or `report weekly`."""

@@ -54,6 +54,7 @@ class Reason(StrEnum):
     CONNECTION_LOST = "connection_lost"
     ATTEMPTS_SPENT = "attempts_spent"
     POISON = "poison"
+    ARTIFACT_DAMAGED = "artifact_damaged"
 
     # In doubt, and how doubt ended
     REPLY_LOST = "reply_lost"
@@ -67,6 +68,7 @@ class Reason(StrEnum):
     SENDER_REFUSED = "sender_refused"
     QUOTA = "quota"
     THROTTLED = "throttled"
+    STORE_UNREACHABLE = "store_unreachable"
 
     # A whole run
     BUILD_ERROR = "build_error"

@@ -17,7 +17,7 @@ SUCCESS = Phase.DONE.value
 
 _NEWS_FOR = to_millis(timedelta(days=1))
 _GRACE = to_millis(timedelta(minutes=1))
-_PASSING_FAULTS = (Reason.MAILER_UNREACHABLE, Reason.THROTTLED)
+_PASSING_FAULTS = (Reason.MAILER_UNREACHABLE, Reason.THROTTLED, Reason.STORE_UNREACHABLE)
 
 # A cause, what happened, and the command that tells more.
 _Finding = tuple[str, str, str]

@@ -10,6 +10,7 @@ from mailcall.model.results import Checkup, Finding
 from mailcall.model.states import DeliveryState, Reason
 from mailcall.operations import periods
 from mailcall.operations.dry_run import dry_run
+from mailcall.pipeline import storage
 from mailcall.pipeline.context import Context
 from mailcall.pipeline.tasks import run_to_end
 
@@ -21,6 +22,8 @@ def check(settings: Settings, open_context: Callable[[], Context], now: datetime
     findings = [_prove("ledger", lambda: str(open_context().database))]
     if findings[0].level == "ok":
         findings.append(_prove("queue", lambda: run_to_end(_check_queue(open_context()))))
+    if settings.artifacts:
+        findings.append(_prove("artifacts", lambda: storage.prove(settings)))
     findings.append(_prove("mailer", lambda: run_to_end(_check_mailer(settings))))
     for name in settings.reports:
         try:

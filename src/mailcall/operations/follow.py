@@ -24,7 +24,7 @@ Progress = Callable[[RunStatus], None]
 _FIRST_POLL_SECONDS = 0.01
 _LAST_POLL_SECONDS = 0.3
 # Waiting a minute does not mend a password or refill a quota.
-_PASSING_FAULTS = (Reason.MAILER_UNREACHABLE, Reason.THROTTLED)
+_PASSING_FAULTS = (Reason.MAILER_UNREACHABLE, Reason.THROTTLED, Reason.STORE_UNREACHABLE)
 # A rate per second or per minute is a pace to keep, not a reason to leave.
 _RATE_PATIENCE = timedelta(seconds=70)
 

@@ -8,6 +8,7 @@ from mailcall.config import load_settings
 from mailcall.config.settings import Settings
 from mailcall.mailers import create_mailer
 from mailcall.model.errors import ConfigError, MailcallError
+from mailcall.pipeline import storage
 from mailcall.pipeline.context import Context
 from mailcall.pipeline.tasks import run_to_end
 
@@ -56,6 +57,7 @@ def refuse_bad_mailers(settings: Settings) -> None:
 
 def _set_up(settings: Settings, current: Context) -> Context:
     refuse_bad_mailers(settings)
+    storage.configured_store(settings)
     if _place(settings) == _place(current.settings):
         context = replace(current, settings=settings)
     else:

@@ -10,7 +10,7 @@ from mailcall.model.period import Period
 from mailcall.model.results import RunResult
 from mailcall.model.states import UNSETTLED, DeliveryState
 from mailcall.operations import alerts, follow, status
-from mailcall.pipeline import coordinator
+from mailcall.pipeline import coordinator, storage
 from mailcall.pipeline.context import Context
 from mailcall.pipeline.dispatcher import publish_once
 from mailcall.pipeline.draft import preflight
@@ -34,6 +34,7 @@ def run_period(
         before = sum(_settled(deliveries.count(tx, run.id)) for run in known + corrections)
     if not any(run.version_id or run.cancelled for run in known):
         preflight(context.settings, report, period)
+        storage.prove(context.settings)
     run_ids = []
     for key in (period.key, *(correction.period for correction in corrections)):
         run = coordinator.start(context, report, replace(period, key=key), immediate=immediate)

@@ -9,12 +9,13 @@ from itertools import islice
 
 from mailcall.compose import encode_snapshot
 from mailcall.config.settings import ReportSettings
-from mailcall.ledger import runs, versions
+from mailcall.ledger import artifacts, runs, versions
 from mailcall.ledger.database import Transaction, to_millis
 from mailcall.ledger.versions import Build, BuildLostError, SnapshotRow
-from mailcall.model.errors import LedgerError, MailcallError, SourceError
+from mailcall.model.errors import LedgerError, MailcallError, SourceError, StoreError
 from mailcall.model.period import Period
 from mailcall.model.states import DeliveryState
+from mailcall.pipeline import storage
 from mailcall.pipeline.context import Context
 from mailcall.pipeline.draft import open_draft
 from mailcall.pipeline.publisher import publish
@@ -74,6 +75,10 @@ def _build_or_fail(context: Context, build: Build) -> str | None:
         _build(context, build)
     except (BuildLostError, LedgerError):
         raise  # Not the report's fault: the lease runs out, and the build starts again.
+    except StoreError as error:
+        log.warning("%s", error, extra={"run": build.run.id})
+        context.database.transact(lambda tx: versions.put_off(tx, build, context.lease))
+        return f"{error} A worker will try the build again."
     except Exception as error:
         foreseen = isinstance(error, MailcallError)
         cause = str(error) if foreseen else f"{type(error).__name__}: {error}"
@@ -93,17 +98,18 @@ def _build(context: Context, build: Build) -> None:
     run = build.run
     times = _SendTimes(context.settings.report(run.report), run.span)
     with open_draft(context.settings, run.report, run.span) as draft:
-        with context.database.write() as tx:
+        content = {artifacts.CONTENT: draft.content.encode()}
+        with storage.saving(context, build.version_id, content) as tx:
             id_kind = draft.audience.id_kind
             if run.version_id and versions.get(tx, run.version_id).id_kind != id_kind:
                 raise SourceError(
                     "The recipients have gained or lost their `id` column, so nobody could be "
                     "matched with their delivery. Keep the columns of the first version."
                 )
-            versions.begin(tx, build, draft.content.encode(), id_kind)
+            versions.begin(tx, build, id_kind)
         rows = (_snapshot_row(context, build, member, times) for member in draft.audience)
         while chunk := _next_chunk(rows):
-            with context.database.write() as tx:
+            with storage.saving(context, build.version_id, _take_out_large(chunk)) as tx:
                 versions.add_snapshots(tx, build, chunk, context.lease)
         tally = {"dropped": draft.audience.dropped, "zone_fallbacks": times.fallbacks}
     context.database.transact(lambda tx: publish(tx, context, build, **tally))
@@ -134,6 +140,14 @@ def _next_chunk(rows: Iterator[SnapshotRow]) -> list[SnapshotRow]:
         if size >= _CHUNK_BYTES:
             break
     return chunk
+
+
+def _take_out_large(chunk: list[SnapshotRow]) -> dict[str, bytes]:
+    large = {}
+    for row in chunk:
+        if row["data"] and len(row["data"]) > storage.LARGEST_INLINE:
+            large[row["send_key"]], row["data"] = row["data"], None
+    return large
 
 
 def _snapshot_row(context: Context, build: Build, member: Member, times: _SendTimes) -> SnapshotRow:

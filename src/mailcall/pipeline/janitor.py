@@ -1,12 +1,15 @@
-"""The janitor: takes back what dead workers held, and closes the runs that are complete."""
+"""The janitor: takes back what dead workers held, closes complete runs and purges artifacts."""
 
 import logging
 
 from mailcall.ledger import batches, claims, rates, runs
-from mailcall.pipeline import ramp
+from mailcall.model.errors import StoreError
+from mailcall.pipeline import ramp, storage
 from mailcall.pipeline.context import Context
 
 log = logging.getLogger(__name__)
+
+_PURGE_SECONDS = 1
 
 
 def sweep(context: Context) -> None:
@@ -23,3 +26,7 @@ def sweep(context: Context) -> None:
             batches.forget_published(tx, run.id)
     for run in finished:
         log.info("run done", extra={"run": run.id, "report": run.report, "period": run.period})
+    try:
+        storage.purge(context, seconds=_PURGE_SECONDS)
+    except StoreError as error:
+        log.warning("%s", error)

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 
 from mailcall.compose import Composer, Content, decode_snapshot
-from mailcall.ledger import claims, versions
+from mailcall.ledger import artifacts, claims, versions
 from mailcall.ledger.claims import Claim, Settlement
 from mailcall.ledger.database import to_instant
-from mailcall.model.errors import TemplateError
+from mailcall.model.errors import DamagedArtifactError, StoreError, TemplateError
 from mailcall.model.mail import Mail
+from mailcall.model.outcome import Outcome, Verdict
 from mailcall.model.states import DeliveryState, Reason
+from mailcall.pipeline import storage
 from mailcall.pipeline.context import Context
 from mailcall.pipeline.writer import Writer
 
@@ -28,23 +30,34 @@ class FrozenVersion:
         return self.composer.compose(decode_snapshot(snapshot), key=send_key, date=date)
 
 
+Loaded = FrozenVersion | StoreError | DamagedArtifactError
+"""A version, or why a batch has to do without it."""
+
+
 def load_version(context: Context, version_id: int) -> FrozenVersion:
     with context.database.read() as tx:
-        content, frozen_at = versions.content(tx, version_id)
+        frozen_at = versions.frozen_at(tx, version_id)
+    content = storage.fetch(context, version_id, artifacts.CONTENT)
     return FrozenVersion(Composer(Content.decode(content)), frozen_at)
 
 
 class Renderer:
     def __init__(self, context: Context, writer: Writer) -> None:
+        self._context = context
         self._writer = writer
         self._load = lru_cache(maxsize=16)(partial(load_version, context))
         self._trial = asyncio.Lock()
 
-    async def load(self, claimed: list[Claim]) -> dict[int, FrozenVersion]:
-        ids = {claim.version_id for claim in claimed}
-        return {id_: await asyncio.to_thread(self._load, id_) for id_ in ids}
+    async def load(self, claimed: list[Claim]) -> dict[int, Loaded]:
+        loaded: dict[int, Loaded] = {}
+        for id_ in {claim.version_id for claim in claimed}:
+            try:
+                loaded[id_] = await asyncio.to_thread(self._load, id_)
+            except (StoreError, DamagedArtifactError) as error:
+                loaded[id_] = error
+        return loaded
 
-    async def try_if_suspect(self, claim: Claim, version: FrozenVersion) -> None:
+    async def try_if_suspect(self, claim: Claim, version: Loaded) -> None:
         """Learn whether this is the mail that workers die of.
 
         A dying worker holds hundreds of claims. So each suspect is rendered on its own, under a
@@ -55,19 +68,29 @@ class Renderer:
         async with self._trial:
             self._writer.also(partial(claims.accuse, suspect=claim))
             await self._writer.flush()
-            _render(claim, version)
+            await self.render(claim, version)
             self._writer.also(partial(claims.acquit, suspect=claim))
 
-    def render(self, claim: Claim, version: FrozenVersion) -> Mail | Settlement:
-        """Give the mail, or else the way in which its delivery fails."""
+    async def render(self, claim: Claim, version: Loaded) -> Mail | Settlement:
+        """Give the mail, or else the way in which its delivery fails or waits."""
         if claim.strikes >= _STRIKES_BEFORE_FAILURE:
             detail = f"{claim.strikes} workers died while they rendered this mail."
             return Settlement(claim, DeliveryState.FAILED, Reason.POISON, detail)
-        return _render(claim, version)
+        if not isinstance(version, FrozenVersion):
+            return _setback(claim, version)
+        try:
+            snapshot = claim.snapshot or await asyncio.to_thread(
+                storage.fetch, self._context, claim.version_id, claim.send_key
+            )
+            return version.mail(snapshot, claim.send_key, claim.deliver_at)
+        except (TemplateError, StoreError, DamagedArtifactError) as error:
+            return _setback(claim, error)
 
 
-def _render(claim: Claim, version: FrozenVersion) -> Mail | Settlement:
-    try:
-        return version.mail(claim.snapshot, claim.send_key, claim.deliver_at)
-    except TemplateError as error:
-        return Settlement(claim, DeliveryState.FAILED, Reason.TEMPLATE_ERROR, str(error))
+def _setback(claim: Claim, error: TemplateError | StoreError | DamagedArtifactError) -> Settlement:
+    if isinstance(error, StoreError):
+        # As for a relay that is down: the run is held and probed, and no attempt is spent.
+        outage = Outcome(Verdict.HELD, Reason.STORE_UNREACHABLE, str(error))
+        return Settlement(claim, DeliveryState.PENDING, outage.reason, outage.reply, outage)
+    reason = Reason.TEMPLATE_ERROR if isinstance(error, TemplateError) else Reason.ARTIFACT_DAMAGED
+    return Settlement(claim, DeliveryState.FAILED, reason, str(error))

@@ -117,7 +117,7 @@ class Sender:
                     await self._renderer.try_if_suspect(claim, versions[claim.version_id])
             while waiting and not self._must_hand_back(batch):
                 claim = waiting[0]
-                rendered = self._renderer.render(claim, versions[claim.version_id])
+                rendered = await self._renderer.render(claim, versions[claim.version_id])
                 if isinstance(rendered, Mail):
                     await self._rendered.put((batch, claim, rendered))
                 else:

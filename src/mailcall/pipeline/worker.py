@@ -9,7 +9,7 @@ from functools import partial
 from typing import Self
 
 from mailcall.mailers import create_mailer
-from mailcall.pipeline import janitor, reconciler
+from mailcall.pipeline import janitor, reconciler, storage
 from mailcall.pipeline.builder import Builder
 from mailcall.pipeline.context import Context
 from mailcall.pipeline.crew import Crew
@@ -74,6 +74,7 @@ class Worker:
         context, stop = self._context, self._stop
         wake = asyncio.Event()
         create_mailer(context.settings.mailer, context.settings.root)  # Refuse a bad URL now.
+        storage.configured_store(context.settings)
         async with context.open_queue() as queue, asyncio.TaskGroup() as group:
 
             def every(seconds: float, chore: Callable[[Context], object]) -> None:

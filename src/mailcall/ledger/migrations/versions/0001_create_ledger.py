@@ -233,7 +233,6 @@ def upgrade() -> None:
         sa.Column("run_id", ID, nullable=False),
         sa.Column("number", sa.Integer(), nullable=False),
         sa.Column("state", sa.String(32), nullable=False),
-        sa.Column("content", sa.LargeBinary()),
         sa.Column("id_kind", sa.Text()),
         sa.Column("dropped", sa.Integer(), server_default="0", nullable=False),
         sa.Column("zone_fallbacks", sa.Integer(), server_default="0", nullable=False),
@@ -249,6 +248,38 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("versions_by_state", "versions", ["state"])
+    op.create_table(
+        "artifacts",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("version_id", ID, nullable=False),
+        sa.Column(
+            "send_key", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False
+        ),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("sha256", sa.LargeBinary(), nullable=False),
+        sa.Column("location", sa.Text()),
+        sa.Column("doomed_at", sa.BigInteger()),
+        sa.Column("busy_until", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("data", sa.LargeBinary()),
+        sa.ForeignKeyConstraint(["version_id"], ["versions.id"], name="artifacts_version_id_fkey"),
+        sa.PrimaryKeyConstraint("id", name="artifacts_pkey"),
+        sa.UniqueConstraint("location", name="artifacts_location_key"),
+    )
+    op.create_index(
+        "artifacts_doomed",
+        "artifacts",
+        ["busy_until"],
+        sqlite_where=sa.text("doomed_at IS NOT NULL"),
+        postgresql_where=sa.text("doomed_at IS NOT NULL"),
+    )
+    op.create_index(
+        "artifacts_live",
+        "artifacts",
+        ["version_id", "send_key"],
+        unique=True,
+        sqlite_where=sa.text("doomed_at IS NULL"),
+        postgresql_where=sa.text("doomed_at IS NULL"),
+    )
     op.create_table(
         "attempts",
         sa.Column("id", ID, nullable=False),
