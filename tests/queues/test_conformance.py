@@ -1,27 +1,40 @@
 """What every queue must do. A new transport adds its rig to `RIGS`."""
 
 import asyncio
+from bisect import bisect_right
 from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import timedelta
 
 import pytest
+from support.celery import CeleryRig
+from support.hosted import HostedRig
+from support.infrai import InfraiRig
 from support.queues import VISIBILITY, EmbeddedRig, Recorder, consuming, envelope
+from support.rabbitmq import ONE_RABBITMQ
 from support.servers import eventually
+from support.sqs import SqsRig
 
 from mailcall.model.errors import QueueError
 from mailcall.queues import Lane, partition
 from mailcall.queues.consumer import MAX_BACKOFF, MAX_RECEIVES
 
 RIGS = {
+    "celery-rabbitmq": lambda fixture: CeleryRig(fixture("rabbitmq")),
+    "celery-redis": lambda fixture: CeleryRig(fixture("redis")),
     "embedded-sqlite": lambda fixture: EmbeddedRig("sqlite:///ledger.db", fixture("tmp_path")),
     "embedded-postgresql": lambda fixture: EmbeddedRig(
         fixture("postgres_url"), fixture("tmp_path")
     ),
+    "sqs": lambda fixture: SqsRig(fixture("moto_endpoint")),
+    "sqs-fifo": lambda fixture: SqsRig(fixture("moto_endpoint"), fifo=True),
+    "infrai": lambda fixture: InfraiRig(fixture("monkeypatch")),
 }
 
 
-@pytest.fixture(params=RIGS)
+@pytest.fixture(
+    params=[pytest.param(name, marks=[ONE_RABBITMQ] * ("rabbitmq" in name)) for name in RIGS]
+)
 def rig(request):
     with closing(RIGS[request.param](request.getfixturevalue)) as rig:
         yield rig
@@ -32,6 +45,8 @@ async def queue(rig):
     queue = await rig.connect()
     yield queue
     await queue.close()
+    if isinstance(rig, HostedRig):
+        await rig.disconnect()
 
 
 async def visible_batches(queue):
@@ -80,7 +95,7 @@ async def test_competing_consumers_share_the_messages(rig, queue):
         consuming(await rig.connect(), seen, concurrency=3),
     ):
         await queue.publish([envelope(batch) for batch in batches])
-        await eventually(lambda: rig.backlog() == 0)
+        await eventually(lambda: len(seen) >= len(batches) and rig.backlog() == 0)
     assert sorted(seen.batches) == batches
 
 
@@ -105,6 +120,8 @@ async def test_stopping_finishes_what_is_under_way_and_takes_no_more(rig, queue)
 
 
 async def test_a_delayed_message_waits_for_its_time(rig, queue):
+    if not queue.limits.max_delay:
+        pytest.skip("this queue states that it cannot delay a message")
     await queue.publish([envelope("later")], timedelta(seconds=3))
     assert await visible_batches(queue) == []
     await rig.let_pass(timedelta(seconds=3))
@@ -119,8 +136,12 @@ async def test_a_delay_beyond_the_maximum_is_refused(rig, queue):
 
 
 async def test_a_byte_over_the_budget_is_refused_before_anything_goes_out(rig, queue):
-    room = queue.limits.budget - queue.measure(envelope(references=["é"]))
-    full = envelope(references=["é" + "x" * room])
+    def padded(room):
+        return envelope(references=["é" + "x" * room])
+
+    # Searched for, since an encoding such as base64 does not grow byte by byte.
+    budget = queue.limits.budget
+    full = padded(bisect_right(range(budget), budget, key=lambda n: queue.measure(padded(n))) - 1)
     with pytest.raises(QueueError, match="bytes"):
         await queue.publish([full, replace(full, batch="batch+")])
     assert rig.backlog() == 0
@@ -132,13 +153,19 @@ async def test_the_partitions_of_a_large_batch_carry_every_reference(rig, queue)
     references, seen = [f"{number}-{'語' * 200}" for number in range(1500)], Recorder()
     await queue.publish(partition(envelope(references=references), queue))
     async with consuming(queue, seen):
-        await eventually(lambda: rig.backlog() == 0)
+        await eventually(lambda: sum(len(part.references) for part in seen) >= len(references))
+    assert rig.backlog() == 0
     assert sorted(each for part in seen for each in part.references) == sorted(references)
 
 
 async def test_a_dead_consumers_message_returns_after_the_visibility_timeout(rig, queue):
     await queue.publish([envelope("orphan")])
     await die_while_handling(await rig.connect())
+    if getattr(rig, "notices_death", False):
+        seen = Recorder()
+        async with consuming(queue, seen):
+            await eventually(lambda: seen.batches == ["orphan"])
+        return
     assert await visible_batches(queue) == []
     await rig.let_pass(VISIBILITY)
     assert await visible_batches(queue) == ["orphan"]
@@ -175,7 +202,10 @@ async def test_a_message_that_keeps_killing_its_consumer_is_a_dead_letter(rig, q
     for _ in range(MAX_RECEIVES):
         await die_while_handling(queue)
         await rig.let_pass(VISIBILITY)
-    assert await visible_batches(queue) == []
+    seen = Recorder()
+    async with consuming(queue, seen):
+        await eventually(rig.dead_letters)
+    assert (seen, rig.backlog()) == ([], 0)
     assert [letter["category"] for letter in rig.dead_letters()] == ["exhausted"]
 
 

@@ -63,6 +63,10 @@ class SqsRig(HostedRig):
         name = lane_queue_name(self.name, SCOPE, lane)
         return self.call("GetQueueUrl", QueueName=name)["QueueUrl"]
 
+    async def let_pass(self, span):
+        # moto shows a message only after its instant, not at it.
+        self.clock.advance(span, milliseconds=1)
+
     def inject(self, body):
         token = secrets.token_hex(8)
         fifo = {"MessageGroupId": token, "MessageDeduplicationId": token}
