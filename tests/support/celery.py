@@ -33,11 +33,10 @@ class CeleryRig:
 
     async def let_pass(self, span):
         """Celery reads the real clock, so the delayed messages are moved earlier instead."""
-        for message in self._read(f"mailcall.{SCOPE}.send", take=True):
-            headers = message.headers
-            if headers["eta"]:
-                headers["eta"] = (datetime.fromisoformat(headers["eta"]) - span).isoformat()
-            self.put(message.body, headers)
+        for message in self._read(f"mailcall.{SCOPE}.send", take=_is_delayed):
+            if _is_delayed(message):
+                eta = datetime.fromisoformat(message.headers["eta"]) - span
+                self.put(message.body, message.headers | {"eta": eta.isoformat()})
 
     def inject(self, body):
         job = Job(Lane.SEND, body.decode())
@@ -80,10 +79,14 @@ class CeleryRig:
         for scope in self._scopes if self._queues else ():
             self.purge(scope)
 
-    def _read(self, name, *, take=False):
+    def _read(self, name, *, take=lambda _: False):
         with kombu.Connection(self.server.url) as link:
             queue = kombu.Queue(name, channel=link.default_channel)
             messages = list(iter(queue.get, None))
             for message in messages:
-                message.ack() if take else message.requeue()
+                message.ack() if take(message) else message.requeue()
         return messages
+
+
+def _is_delayed(message):
+    return bool(message.headers["eta"])

@@ -141,7 +141,7 @@ class Broker:
                 cause = "has no such virtual host for this user. Create it, or grant access"
             case amqp.PreconditionFailed():
                 cause = "has our queues with other settings. They must be durable classic queues"
-            case amqp.MessageNacked():
+            case amqp.exceptions.MessageNacked():
                 cause = "did not accept a message. Check its disk, memory and queue policies"
             case redis.ResponseError():
                 cause = "refused a command. Check the database's number, permissions and memory"
