@@ -85,3 +85,5 @@ def explain(context: typer.Context, who: Who, json: Json = False) -> None:
             say(f"  {each.detail}")
         for attempt in each.history:
             say(f"  {cell(attempt.at)}  {attempt.verdict}: {cell(attempt.reply or attempt.reason)}")
+        for news in each.evidence:
+            say(f"  {cell(news.at)}  {news.kind}, says {news.source}: {cell(news.detail)}")

@@ -4,41 +4,42 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
+from mailcall.ledger import suppressions
 from mailcall.ledger.database import Transaction
 from mailcall.ledger.selectors import NOT_BEGUN, in_state
 from mailcall.ledger.sql import among, one_of
 from mailcall.ledger.tables import deliveries
 from mailcall.model.states import UNSETTLED, DeliveryState, Reason
 
-IS_BARRED = deliveries.c.barred.is_not(None)
+_WHY = sa.func.coalesce(deliveries.c.barred, suppressions.REASON)
+IS_BARRED = _WHY.is_not(None)
 
-_ENFORCE = (
-    deliveries.update()
-    .where(IS_BARRED)
-    .values(
-        state=sa.case(
-            (one_of(deliveries.c.barred, Reason.MAILED_ELSEWHERE), DeliveryState.SKIPPED.value),
-            else_=DeliveryState.CANCELLED.value,
-        ),
-        reason=deliveries.c.barred,
-        detail=None,
-        claim=None,
-        lease_until=None,
-    )
+_ENFORCE = deliveries.update().values(
+    state=sa.case(
+        (one_of(deliveries.c.barred, Reason.MAILED_ELSEWHERE), DeliveryState.SKIPPED.value),
+        (deliveries.c.barred.is_(None), DeliveryState.SUPPRESSED.value),
+        else_=DeliveryState.CANCELLED.value,
+    ),
+    reason=_WHY,
+    detail=None,
+    claim=None,
+    lease_until=None,
 )
 
 
 def enforce_on(tx: Transaction, ids: Sequence[int]) -> None:
     """Settle those of the deliveries that are barred and have not begun."""
     chosen = _ENFORCE.where(among(deliveries.c.id, "ids"), one_of(deliveries.c.state, *NOT_BEGUN))
-    tx.execute(chosen, {"ids": list(ids)})
+    tx.execute(chosen.where(IS_BARRED), {"ids": list(ids)})
 
 
 def enforce_in(tx: Transaction, run_id: int) -> int:
-    return tx.execute(_ENFORCE.where(in_state(run_id, *NOT_BEGUN))).rowcount
+    """Suppressions wait for each mail's turn, since they may be lifted before it."""
+    marked = _ENFORCE.where(in_state(run_id, *NOT_BEGUN), deliveries.c.barred.is_not(None))
+    return tx.execute(marked).rowcount
 
 
 def cancel_run(tx: Transaction, run_id: int) -> int:
     could_go_out = deliveries.update().where(in_state(run_id, *UNSETTLED, DeliveryState.UNKNOWN))
-    tx.execute(could_go_out.values(barred=Reason.OPERATOR))
+    tx.execute(could_go_out.where(deliveries.c.barred.is_(None)).values(barred=Reason.OPERATOR))
     return enforce_in(tx, run_id)

@@ -140,6 +140,14 @@ _RELEASE = (
     .values(state=DeliveryState.PENDING, claim=None, lease_until=None)
 )
 
+# A server's words often hold the address, and may come in after its owner was erased.
+_ERASED = deliveries.c.barred.is_not_distinct_from(Reason.ERASED)
+_NOT_ERASED = (
+    sa.select(deliveries.c.id)
+    .where(among(deliveries.c.id, "ids"), ~_ERASED)
+    .with_for_update(read=True)
+)
+
 _RENEW = deliveries.update().where(_OURS).values(lease_until=sa.bindparam("until"))
 
 
@@ -240,7 +248,7 @@ def _settle_setback(tx: Transaction, settlement: Settlement) -> None:
         .values(
             state=settlement.state,
             reason=settlement.reason,
-            detail=settlement.detail,
+            detail=sa.case((_ERASED, None), else_=settlement.detail),
             due_at=due_at,
             attempts=claim.attempts + spent,
             claim=None,
@@ -255,6 +263,10 @@ def _settle_setback(tx: Transaction, settlement: Settlement) -> None:
 
 
 def _record_attempts(tx: Transaction, made: Sequence[tuple[Claim | AnyRow, Outcome]]) -> None:
+    if not made:
+        return
+    ids = {"ids": [claim.id for claim, _ in made]}
+    quotable = set(tx.execute(_NOT_ERASED, ids).scalars().all())
     rows = [
         {
             "delivery_id": claim.id,
@@ -263,13 +275,12 @@ def _record_attempts(tx: Transaction, made: Sequence[tuple[Claim | AnyRow, Outco
             "at": tx.now,
             "verdict": outcome.verdict,
             "reason": outcome.reason,
-            "reply": outcome.reply,
-            "provider_id": outcome.provider_id,
+            "reply": outcome.reply if claim.id in quotable else None,
+            "provider_id": outcome.provider_id if claim.id in quotable else None,
         }
         for claim, outcome in made
     ]
-    if rows:
-        tx.insert_new(attempts, rows)
+    tx.insert_new(attempts, rows)
 
 
 def _fence(claims: Collection[Claim]) -> dict[str, list[int]]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from mailcall.model.events import EventKind
 from mailcall.model.outcome import Verdict
 from mailcall.model.states import DeliveryState, Reason, TokenScope
 
@@ -233,7 +234,7 @@ attempts = sa.Table(
     "attempts",
     metadata,
     _id(),
-    _required("delivery_id", _Id, sa.ForeignKey(deliveries.c.id)),
+    _required("delivery_id", _Id),
     _required("version_id", _Id),
     _required("claim", sa.BigInteger),
     _required("at", sa.BigInteger),
@@ -243,6 +244,39 @@ attempts = sa.Table(
     sa.Column("provider_id", sa.Text),
     # Makes it harmless to repeat a write whose commit was not confirmed.
     sa.UniqueConstraint("delivery_id", "claim", "verdict"),
+)
+
+events = sa.Table(
+    "events",
+    metadata,
+    _id(),
+    _required("fingerprint", sa.LargeBinary),
+    _required("delivery_id", _Id),
+    _required("run_id", _Id),
+    _required("source", sa.Text),
+    _required("kind", _word(EventKind)),
+    sa.Column("detail", sa.Text),
+    _required("at", sa.BigInteger),
+    # Providers repeat their webhooks, and people read the same bounces twice.
+    sa.UniqueConstraint("delivery_id", "fingerprint"),
+    # The brakes count a run's bounces without reading its delivery notices.
+    sa.Index("events_by_kind", "run_id", "kind"),
+)
+
+suppressions = sa.Table(
+    "suppressions",
+    metadata,
+    _id(),
+    _required("tenant", sa.Text),
+    _required("id_hash", sa.LargeBinary),
+    _required("address_hash", sa.LargeBinary),
+    _required("report", sa.Text),
+    _required("reason", _word(Reason)),
+    sa.Column("who", sa.Text),
+    _required("at", sa.BigInteger),
+    # Every intent probes this index and the next.
+    sa.UniqueConstraint("address_hash", "id_hash", "report", "reason"),
+    sa.Index("suppressions_by_id", "id_hash"),
 )
 
 # The dispatcher's window: batches that were published and that no worker has taken up yet.

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 
+from mailcall.model.events import EventKind
 from mailcall.model.outcome import Verdict
 from mailcall.model.states import DeliveryState, Reason, RunState, TokenScope
 
@@ -120,6 +121,13 @@ class Attempt(Result):
     provider_id: str | None
 
 
+class Evidence(Result):
+    at: Instant
+    source: str
+    kind: EventKind
+    detail: str | None
+
+
 class Explanation(Delivery):
     """One delivery, with all that happened to it."""
 
@@ -127,6 +135,7 @@ class Explanation(Delivery):
     period: str
     run_state: RunState
     history: list[Attempt]
+    evidence: list[Evidence]
 
 
 class AuditEntry(Result):

@@ -44,6 +44,13 @@ class Reason(StrEnum):
     ALREADY_MAILED = "already_mailed"
     LEFT_AUDIENCE = "left_audience"
 
+    # Suppressed
+    UNSUBSCRIBED = "unsubscribed"
+    HARD_BOUNCE = "hard_bounce"
+    SOFT_BOUNCES = "soft_bounces"
+    COMPLAINT = "complaint"
+    ERASED = "erased"
+
     # One delivery failed, or waits for another attempt
     TEMPLATE_ERROR = "template_error"
     BAD_MAILBOX = "bad_mailbox"

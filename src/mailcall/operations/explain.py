@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from mailcall.ledger import deliveries, runs
+from mailcall.ledger import deliveries, events, runs
 from mailcall.model.errors import UsageError
 from mailcall.model.results import Delivery, Explanation
 from mailcall.model.states import DeliveryState
@@ -40,6 +40,7 @@ def explain(context: Context, who: str) -> list[Explanation]:
     with context.database.read() as tx:
         found = deliveries.of_person(tx, context.scope, context.scope.keys.person(who))
         history = deliveries.history(tx, [each.id for each in found])
+        evidence = events.about(tx, [each.id for each in found])
         of_run = {id_: runs.get(tx, id_) for id_ in {each.run_id for each in found}}
         states = {id_: status.standing(tx, context, run).state for id_, run in of_run.items()}
     return [
@@ -49,6 +50,7 @@ def explain(context: Context, who: str) -> list[Explanation]:
             period=of_run[each.run_id].period,
             run_state=states[each.run_id],
             history=history[each.id],
+            evidence=evidence[each.id],
         )
         for each in found
     ]

@@ -3,9 +3,10 @@
 import logging
 from datetime import timedelta
 
-from mailcall.ledger import audit, batches, deliveries, runs, versions
+from mailcall.ledger import audit, batches, deliveries, events, runs, versions
 from mailcall.ledger.database import Transaction, to_millis
 from mailcall.ledger.runs import Run
+from mailcall.ledger.tables import Phase
 from mailcall.model.states import DeliveryState, Reason
 from mailcall.pipeline.context import Context
 
@@ -65,10 +66,15 @@ def if_failing(tx: Transaction, context: Context, run_id: int) -> bool:
     if report is None or not report.brakes.failure_rate or run.failures_waived or run.hold:
         return False
     limit, fewest = report.brakes.failure_rate, report.brakes.after
-    failed = deliveries.count_up_to(tx, run.id, DeliveryState.FAILED, run.total)
+    if run.phase is not Phase.OPEN:
+        return False
+    refused = deliveries.count_up_to(tx, run.id, DeliveryState.FAILED, run.total)
+    failed = refused + events.count_undelivered(tx, run.id)
     # More successes than this could not change the answer, so they are not counted.
     enough = max(fewest, int(failed / limit))
-    tried = failed + deliveries.count_up_to(tx, run.id, DeliveryState.SENT, enough)
+    tried = refused + deliveries.count_up_to(tx, run.id, DeliveryState.SENT, enough)
     if tried < fewest or failed <= limit * tried:
         return False
-    return hold(tx, context, run, Reason.FAILURE_RATE, f"{failed:,} of {tried:,} mails failed.")
+    return hold(
+        tx, context, run, Reason.FAILURE_RATE, f"{failed:,} of {tried:,} mails failed or bounced."
+    )

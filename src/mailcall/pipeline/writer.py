@@ -9,11 +9,11 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from mailcall.ledger import claims, rates
+from mailcall.ledger import claims, rates, suppressions
 from mailcall.ledger.claims import Claim, Settlement
 from mailcall.ledger.database import Transaction
 from mailcall.model.errors import LedgerError
-from mailcall.model.states import DeliveryState
+from mailcall.model.states import DeliveryState, Reason
 from mailcall.pipeline import brakes, gate
 from mailcall.pipeline.context import Context
 from mailcall.pipeline.tasks import transact
@@ -92,6 +92,11 @@ class Writer:
 
     def _write(self, tx: Transaction, group: _Group) -> set[int]:
         claims.settle(tx, group.settlements)
+        for settlement in group.settlements:
+            if settlement.reason is Reason.BAD_MAILBOX:
+                suppressions.add_address_of(
+                    tx, self._context.scope, settlement.claim.id, Reason.HARD_BOUNCE
+                )
         for chore in group.chores:
             chore(tx)
         context = self._context

@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import Mapping
 
-from mailcall.mailers.smtp.replies import MAX_REPLY_LENGTH, Reply, storable
+from mailcall.mailers.smtp.replies import Reply
+from mailcall.model.text import MAX_REPLY_LENGTH, storable
 
 _MAX_UNREAD_BYTES = 256 * 1024
 _QUIT_SECONDS = 2

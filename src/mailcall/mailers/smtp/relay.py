@@ -14,11 +14,12 @@ import aiosmtplib
 from mailcall.config.settings import MailerSettings
 from mailcall.mailers.smtp.connection import Connection
 from mailcall.mailers.smtp.oauth import TokenCommand
-from mailcall.mailers.smtp.replies import Reply, Stage, refusal, storable
+from mailcall.mailers.smtp.replies import Reply, Stage, refusal
 from mailcall.mailers.smtp.transaction import COMMAND_SECONDS
 from mailcall.model.errors import ConfigError, MailerError
 from mailcall.model.outcome import Outcome, Verdict
 from mailcall.model.states import Reason
+from mailcall.model.text import storable
 
 _DEFAULT_PORTS = {"smtp": 587, "smtps": 465}
 _BAD_URL = (

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from mailcall.model.outcome import Outcome, Verdict
 from mailcall.model.states import Reason
+from mailcall.model.text import storable
 
-MAX_REPLY_LENGTH = 1000
 _THROTTLE_PAUSE = timedelta(seconds=5)
 _LONGEST_HINT = timedelta(days=1)
 
@@ -92,7 +92,6 @@ _RULES = [_Rule(*row) for row in (
 )]
 # fmt: on
 
-_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]+")
 _HINT = re.compile(
     r"(?:again|retry|wait|for)[ -](?:in |after:? )?(\d{1,9}) ?(s|m|h)(?:ec|in|our|\b)"
 )
@@ -105,11 +104,6 @@ _QUEUE_ID = re.compile(
     r"| (\w+) Message accepted for delivery"  # Sendmail
     r"|^250 Ok ([0-9a-f-]{20,})$"  # Amazon SES
 )
-
-
-def storable(text: str) -> str:
-    """Bound the text and put it on one line, without what a database or terminal would choke on."""
-    return _UNPRINTABLE.sub(" ", text[:MAX_REPLY_LENGTH]).strip()
 
 
 def accepted(reply: Reply) -> Outcome:

@@ -13,6 +13,22 @@ ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 def upgrade() -> None:
     op.create_table(
+        "attempts",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("delivery_id", ID, nullable=False),
+        sa.Column("version_id", ID, nullable=False),
+        sa.Column("claim", sa.BigInteger(), nullable=False),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.Column("verdict", sa.String(32), nullable=False),
+        sa.Column("reason", sa.String(32)),
+        sa.Column("reply", sa.Text()),
+        sa.Column("provider_id", sa.Text()),
+        sa.PrimaryKeyConstraint("id", name="attempts_pkey"),
+        sa.UniqueConstraint(
+            "delivery_id", "claim", "verdict", name="attempts_delivery_id_claim_verdict_key"
+        ),
+    )
+    op.create_table(
         "cursors",
         sa.Column("scope", sa.Text(), nullable=False),
         sa.Column("report", sa.Text(), nullable=False),
@@ -31,6 +47,22 @@ def upgrade() -> None:
         sa.Column("at", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("id", name="dead_letters_pkey"),
     )
+    op.create_table(
+        "events",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("fingerprint", sa.LargeBinary(), nullable=False),
+        sa.Column("delivery_id", ID, nullable=False),
+        sa.Column("run_id", ID, nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("kind", sa.String(32), nullable=False),
+        sa.Column("detail", sa.Text()),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="events_pkey"),
+        sa.UniqueConstraint(
+            "delivery_id", "fingerprint", name="events_delivery_id_fingerprint_key"
+        ),
+    )
+    op.create_index("events_by_kind", "events", ["run_id", "kind"])
     op.create_table(
         "holds",
         sa.Column("key", sa.Text(), nullable=False),
@@ -114,6 +146,26 @@ def upgrade() -> None:
     op.create_index("runs_by_end", "runs", ["tenant", "rehearsal", "finished_at"])
     op.create_index("runs_by_phase", "runs", ["tenant", "rehearsal", "phase"])
     op.create_index("runs_by_time", "runs", ["tenant", "rehearsal", "report", "send_at"])
+    op.create_table(
+        "suppressions",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("id_hash", sa.LargeBinary(), nullable=False),
+        sa.Column("address_hash", sa.LargeBinary(), nullable=False),
+        sa.Column("report", sa.Text(), nullable=False),
+        sa.Column("reason", sa.String(32), nullable=False),
+        sa.Column("who", sa.Text()),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="suppressions_pkey"),
+        sa.UniqueConstraint(
+            "address_hash",
+            "id_hash",
+            "report",
+            "reason",
+            name="suppressions_address_hash_id_hash_report_reason_key",
+        ),
+    )
+    op.create_index("suppressions_by_id", "suppressions", ["id_hash"])
     op.create_table(
         "tokens",
         sa.Column("tenant", sa.Text(), nullable=False),
@@ -279,25 +331,6 @@ def upgrade() -> None:
         unique=True,
         sqlite_where=sa.text("doomed_at IS NULL"),
         postgresql_where=sa.text("doomed_at IS NULL"),
-    )
-    op.create_table(
-        "attempts",
-        sa.Column("id", ID, nullable=False),
-        sa.Column("delivery_id", ID, nullable=False),
-        sa.Column("version_id", ID, nullable=False),
-        sa.Column("claim", sa.BigInteger(), nullable=False),
-        sa.Column("at", sa.BigInteger(), nullable=False),
-        sa.Column("verdict", sa.String(32), nullable=False),
-        sa.Column("reason", sa.String(32)),
-        sa.Column("reply", sa.Text()),
-        sa.Column("provider_id", sa.Text()),
-        sa.ForeignKeyConstraint(
-            ["delivery_id"], ["deliveries.id"], name="attempts_delivery_id_fkey"
-        ),
-        sa.PrimaryKeyConstraint("id", name="attempts_pkey"),
-        sa.UniqueConstraint(
-            "delivery_id", "claim", "verdict", name="attempts_delivery_id_claim_verdict_key"
-        ),
     )
     op.create_table(
         "snapshots",

@@ -1,0 +1,34 @@
+"""News about a mail that arrives after the attempt: from a webhook, a bounce, a log or a search."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class EventKind(StrEnum):
+    """Every kind proves that the mail was handed over."""
+
+    ACCEPTED = "accepted"
+    """Taken by the relay or provider, delayed, delivered or opened: nothing is wrong."""
+    HARD_BOUNCE = "hard_bounce"
+    """The address does not work, and will not."""
+    SOFT_BOUNCE = "soft_bounce"
+    """Given up for a reason on the recipient's side that may pass, such as a full mailbox."""
+    BLOCKED = "blocked"
+    """Not delivered through a fault of the sender, the content or the account."""
+    COMPLAINT = "complaint"
+    UNSUBSCRIBED = "unsubscribed"
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    source: str
+    """Who says so, such as `postmark`, `bounce` or `postfix`."""
+    id: str
+    """Unique within the source, and the same when the news is repeated."""
+    kind: EventKind
+    key: str | None = None
+    """The send key. Only an event that has it can settle an unknown delivery."""
+    email: str | None = None
+    """Without a key, the event is matched to the latest recent mail to this address."""
+    detail: str | None = None
+    """The source's own words. They may hold an address."""

@@ -1,0 +1,72 @@
+"""Acting on news about mails. No event undoes another, so their order does not matter."""
+
+from dataclasses import replace
+from datetime import timedelta
+from enum import StrEnum
+from functools import partial
+
+from mailcall.ledger import events, suppressions
+from mailcall.ledger.database import AnyRow, Transaction, to_millis
+from mailcall.ledger.suppressions import ALL_REPORTS, Entry
+from mailcall.model.address import comparable
+from mailcall.model.events import Event, EventKind
+from mailcall.model.states import Reason
+from mailcall.model.text import storable
+from mailcall.pipeline import brakes
+from mailcall.pipeline.context import Context
+
+SOFT_BOUNCES_IN_A_ROW = 3
+_MATCH_BY_ADDRESS_FOR = timedelta(days=14)
+
+
+class Effect(StrEnum):
+    UNMATCHED = "unmatched"
+    REPEATED = "repeated"
+    RECORDED = "recorded"
+    SETTLED = "settled"
+    """Recorded, and it proved a delivery sent that was not known to be."""
+
+
+def apply(context: Context, event: Event) -> Effect:
+    if event.detail is not None:
+        event = replace(event, detail=storable(event.detail))
+    return context.database.transact(partial(_apply, context=context, event=event))
+
+
+def _apply(tx: Transaction, context: Context, event: Event) -> Effect:
+    subject = _subject(tx, context, event)
+    if subject is None:
+        return Effect.UNMATCHED
+    if not events.record(tx, context.scope, subject, event):
+        return Effect.REPEATED
+    settled = event.key is not None and events.prove_sent(tx, subject.id)
+    _suppress(tx, context, subject, event.kind)
+    if event.kind in (EventKind.HARD_BOUNCE, EventKind.SOFT_BOUNCE, EventKind.BLOCKED):
+        brakes.if_failing(tx, context, subject.run_id)
+    return Effect.SETTLED if settled else Effect.RECORDED
+
+
+def _subject(tx: Transaction, context: Context, event: Event) -> AnyRow | None:
+    if event.key is not None:
+        return events.subject_by_key(tx, context.scope, storable(event.key))
+    if event.email is None:
+        return None
+    since = tx.now - to_millis(_MATCH_BY_ADDRESS_FOR)
+    return events.subject_by_address(tx, context.scope, comparable(event.email), since)
+
+
+def _suppress(tx: Transaction, context: Context, subject: AnyRow, kind: EventKind) -> None:
+    scope = context.scope
+    if kind is EventKind.HARD_BOUNCE:
+        suppressions.add_address_of(tx, scope, subject.id, Reason.HARD_BOUNCE)
+    elif kind is EventKind.SOFT_BOUNCE:
+        soft = events.count_soft_bounces(
+            tx, scope, subject.address_hash, of_last=SOFT_BOUNCES_IN_A_ROW
+        )
+        if soft == SOFT_BOUNCES_IN_A_ROW:
+            suppressions.add_address_of(tx, scope, subject.id, Reason.SOFT_BOUNCES)
+    elif kind in (EventKind.COMPLAINT, EventKind.UNSUBSCRIBED):
+        reason = Reason(kind.value)
+        report = subject.report if kind is EventKind.UNSUBSCRIBED else ALL_REPORTS
+        entry = Entry(subject.id_hash, subject.address_hash, reason, report, subject.email or None)
+        suppressions.add(tx, scope, [entry])
