@@ -4,10 +4,10 @@ import importlib
 from pathlib import Path
 
 from mailcall.config.settings import MailerSettings
-from mailcall.mailers.port import Intent, Mailer
+from mailcall.mailers.port import Intent, Mailer, Provider
 from mailcall.model.errors import ConfigError, did_you_mean
 
-__all__ = ["Intent", "Mailer", "create_mailer"]
+__all__ = ["Intent", "Mailer", "Provider", "create_mailer"]
 
 # Each module has `create(settings, root)`, and is imported on use.
 _MODULES = {

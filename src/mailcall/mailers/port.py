@@ -1,8 +1,10 @@
 """What the sender needs from a mailer."""
 
-from collections.abc import Awaitable, Callable
-from typing import Protocol, TypeAlias
+from collections.abc import Awaitable, Callable, Mapping
+from datetime import datetime, timedelta
+from typing import Protocol, TypeAlias, runtime_checkable
 
+from mailcall.model.events import Event
 from mailcall.model.mail import Mail
 from mailcall.model.outcome import Outcome
 
@@ -23,3 +25,23 @@ class Mailer(Protocol):
 
     async def close(self) -> None:
         """Let go of connections. No `send` is under way."""
+
+
+@runtime_checkable
+class Provider(Mailer, Protocol):
+    """A mailer that can also tell what became of a mail."""
+
+    name: str
+    replay_window: timedelta | None
+    """How long a repeated send under the same key is certain not to send twice."""
+
+    async def look_up(self, key: str) -> Event | None:
+        """Search for a mail. None proves nothing; an outage raises MailerError."""
+
+    async def read_webhook(
+        self, headers: Mapping[str, str], body: bytes, now: datetime
+    ) -> list[Event]:
+        """Authenticate a webhook, whose header names are in lower case, and read its news.
+
+        Raises WebhookRefusedError unless it is authentic, and UsageError if it is unreadable.
+        """

@@ -34,6 +34,10 @@ class MailerError(MailcallError):
     """The mailer cannot be reached, or refuses our account."""
 
 
+class WebhookRefusedError(MailcallError):
+    """Nothing proves that a webhook comes from the provider."""
+
+
 class QueueError(MailcallError):
     """The queue cannot be reached, or cannot carry a message."""
 
