@@ -65,7 +65,11 @@ def import_extra(module: str, *, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise ConfigError(
-            f"The package {error.name!r} is missing. Install Mailcall with its {extra!r} extra: "
-            f"in Mailcall's folder, run pip install '.[{extra}]'"
-        ) from error
+        raise missing_extra(error, extra) from error
+
+
+def missing_extra(error: ModuleNotFoundError, extra: str) -> ConfigError:
+    return ConfigError(
+        f"The package {error.name!r} is missing. Install Mailcall with its {extra!r} extra: "
+        f"in Mailcall's folder, run pip install '.[{extra}]'"
+    )

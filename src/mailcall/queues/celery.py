@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from datetime import timedelta
 
 from mailcall.config.settings import QueueSettings
-from mailcall.model.errors import ConfigError
+from mailcall.model.errors import missing_extra
 from mailcall.queues.envelope import Envelope, Lane
 from mailcall.queues.guard import check_limits
 from mailcall.queues.port import Handler, Limits, Queue
@@ -17,9 +17,7 @@ try:
     from mailcall.queues.celery_tasks import MAX_DELAY, Handoff
     from mailcall.queues.celery_worker import LaneWorker
 except ModuleNotFoundError as error:
-    raise ConfigError(
-        f"A Celery queue needs {error.name}. Install it with: pip install 'mailcall[celery]'"
-    ) from None
+    raise missing_extra(error, "celery") from None
 
 
 def create(
@@ -96,7 +94,8 @@ def _in_own_thread(work: Callable[[], None]) -> asyncio.Future[None]:
 
     def run() -> None:
         try:
-            ended.set_result(work())
+            work()
+            ended.set_result(None)
         except BaseException as error:
             ended.set_exception(error)
 

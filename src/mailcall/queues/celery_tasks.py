@@ -51,7 +51,8 @@ class Handoff:
         """Be the body of a task: returning acknowledges its message."""
         job = Job(self._lane, envelope if isinstance(envelope, str) else "", retries)
         try:
-            if redelivered:
+            # What a stopping worker gives back may come straight to it again, and is no new crash.
+            if redelivered and not self._closed:
                 # Neither broker counts deliveries, so a copy carries the count past a crash.
                 self._broker.publish(replace(job, retries=retries + 1))
                 return
