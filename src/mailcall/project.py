@@ -15,6 +15,7 @@ from mailcall.ledger.move import move
 from mailcall.model.clock import Clock, system_clock
 from mailcall.model.results import (
     AuditEntry,
+    Bounce,
     Checkup,
     Delivery,
     DryRun,
@@ -24,6 +25,8 @@ from mailcall.model.results import (
     MoveResult,
     NewToken,
     Preview,
+    Reconciled,
+    PruneResult,
     RunResult,
     RunStatus,
     Send,
@@ -48,6 +51,7 @@ from mailcall.operations.dry_run import dry_run
 from mailcall.operations.follow import Progress
 from mailcall.operations.revise import revise
 from mailcall.operations.targets import Request
+from mailcall.pipeline import pruner
 from mailcall.pipeline.context import Context
 
 
@@ -252,6 +256,20 @@ class Project:
     ) -> RunResult:
         """Make failed deliveries pending again, for a worker or the next `run` to send."""
         return controls.retry(self._context(), Request(report, period, recipient))
+
+    def prune(self) -> PruneResult:
+        """Delete what has outlived its retention, as workers do by themselves."""
+        return pruner.prune(self._context())
+
+    def count_expired_runs(self) -> int:
+        """Count the runs that keep only their counts, and so are missing from `explain`."""
+        return explain.count_expired_runs(self._context())
+
+    def bounces(self, path: str | os.PathLike[str]) -> list[Bounce]:
+        """Read a mail file, a folder, a Maildir or an mbox, and apply what is about our mails."""
+        from mailcall.operations.bounces import read_bounces
+
+        return read_bounces(self._context(), Path(path))
 
     def create_token(self, name: str, *, scope: TokenScope | str) -> NewToken:
         """Make a token for the HTTP API. Its secret is in this answer and nowhere else."""

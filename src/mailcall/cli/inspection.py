@@ -70,11 +70,16 @@ def deliveries(
 @app.command()
 def explain(context: typer.Context, who: Who, json: Json = False) -> None:
     """Say what one person was sent or not, and why."""
-    explanations = load_project(context).explain(who)
+    project = load_project(context)
+    explanations = project.explain(who)
+    if expired := project.count_expired_runs():
+        say(f"The deliveries of {expired:,} older run(s) have expired, and are left out.", err=json)
     if json:
         print_json(explanations)
         return
-    if not explanations:
+    if not explanations and expired:
+        say("No other run has a recipient with that id or address.")
+    elif not explanations:
         say("No run has a recipient with that id or address, so nothing was due to them.")
     for each in explanations:
         why = f" ({each.reason})" if each.reason else ""

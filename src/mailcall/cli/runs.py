@@ -67,7 +67,11 @@ def print_run(*runs: "RunStatus") -> None:
 
 
 def _facts(run: "RunStatus") -> Iterator[str]:
-    if run.reason and run.state is not RunState.CANCELLED:
+    if run.expired == "content":
+        yield "Its content has expired. To send more of it, `revise` must freeze a new version."
+    if run.expired == "deliveries" and run.detail:
+        yield run.detail
+    elif run.reason and run.state is not RunState.CANCELLED:
         yield f"{run.reason}: {run.detail}" if run.detail else run.reason
     if run.released is not None and run.state is not RunState.DONE:
         yield f"Released so far: {f'{run.released * 100:g}%' if run.released else 'the canaries'}."
@@ -80,6 +84,8 @@ def _facts(run: "RunStatus") -> Iterator[str]:
 
 
 def _next_steps(run: "RunStatus") -> Iterator[str]:
+    if run.expired == "deliveries":
+        return
     which = f"{run.report} --period {run.period}"
     commands = {
         name: f"mailcall {name} {which}" for name in ("resume", "approve", "cancel", "revise")

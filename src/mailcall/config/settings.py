@@ -112,6 +112,31 @@ class AlertSettings(Section):
     stuck_after: PositiveDuration = timedelta(minutes=15)
 
 
+class RetentionSettings(Section):
+    """How long each class of record is kept after its run has ended."""
+
+    content: PositiveDuration = timedelta(days=30)
+    """Snapshots, artifacts and a rehearsal's mails."""
+    deliveries: PositiveDuration = timedelta(days=90)
+    attempts: PositiveDuration = timedelta(days=90)
+    """Attempts and events."""
+    dead_letters: PositiveDuration = timedelta(days=14)
+    audit: PositiveDuration = timedelta(days=365)
+    """The audit trail and alerts."""
+
+    @model_validator(mode="after")
+    def _ends_with_the_deliveries(self) -> Self:
+        for name in ("content", "attempts"):
+            if getattr(self, name) <= self.deliveries:
+                continue
+            if name in self.model_fields_set:
+                raise ValueError(
+                    f"`{name}` cannot outlast the deliveries. Shorten it, or lengthen `deliveries`."
+                )
+            self.__dict__[name] = self.deliveries  # A default gives way to what the file says.
+        return self
+
+
 class SourceSettings(Section):
     """Exactly one of `file`, or `url` with `sql`. A bare string in the TOML means `file`."""
 
@@ -308,6 +333,7 @@ class Settings(Section):
     queue: QueueSettings = QueueSettings()
     worker: WorkerSettings = WorkerSettings()
     alerts: AlertSettings = AlertSettings()
+    retention: RetentionSettings = RetentionSettings()
     quiet: Annotated[list[QuietWindow], _ONE_OR_MANY] = []
     reports: dict[Name, ReportSettings]
 

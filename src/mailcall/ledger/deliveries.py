@@ -166,7 +166,8 @@ def runs_in_doubt(tx: Transaction, scope: Scope, reports: Sequence[str]) -> list
 
 
 def _reopen(tx: Transaction, run_id: int, chosen: sa.ColumnElement[bool], **values: object) -> int:
-    runs.lock(tx, run_id)
+    if runs.lock(tx, run_id).is_sealed:
+        return 0
     moved = tx.execute(
         deliveries.update()
         .where(chosen)

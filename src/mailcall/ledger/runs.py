@@ -57,6 +57,25 @@ class Run:
     last_delivery: int | None
     created_at: int
     finished_at: int | None
+    outbox: str | None
+    """The folder that a rehearsal's mails were written to."""
+    expired_version: int | None
+    """This version and the earlier ones keep content only for unknown deliveries."""
+    final_counts: dict[str, int] | None
+    """The counts by state, once the deliveries have expired."""
+    content_pruned: int
+    """What `finished_at` was when this part was last pruned. Likewise the next two."""
+    attempts_pruned: int
+    deliveries_pruned: int
+
+    @property
+    def has_lost_content(self) -> bool:
+        return self.version_id is not None and self.version_id == self.expired_version
+
+    @property
+    def is_sealed(self) -> bool:
+        """Its deliveries have expired, and with them what prevents a second mail."""
+        return self.final_counts is not None
 
     @property
     def name(self) -> str:
@@ -191,7 +210,8 @@ def update(tx: Transaction, run_id: int, **values: object) -> Run:
 
 def reopen(tx: Transaction, run_id: int) -> None:
     """Call in the transaction that makes a settled delivery pending again."""
-    if lock(tx, run_id).phase is Phase.DONE:
+    run = lock(tx, run_id)
+    if run.phase is Phase.DONE and not run.is_sealed:
         update(tx, run_id, phase=Phase.OPEN, finished_at=None)
 
 

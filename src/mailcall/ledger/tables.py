@@ -80,6 +80,13 @@ def _person() -> list[sa.Column[Any]]:
     ]
 
 
+def unpruned(part: str) -> sa.TextClause:
+    """The runs that have ended since this part of them was last pruned."""
+    return sa.text(f"phase = 'done' AND finished_at > {part}_pruned")
+
+
+_PRUNED_PARTS = ("content", "attempts", "deliveries")
+
 identity = sa.Table(
     "identity",
     metadata,
@@ -122,6 +129,13 @@ runs = sa.Table(
     sa.Column("last_delivery", sa.BigInteger),
     _required("created_at", sa.BigInteger),
     sa.Column("finished_at", sa.BigInteger),
+    sa.Column("outbox", sa.Text),
+    sa.Column("expired_version", _Id),
+    sa.Column("final_counts", sa.JSON),
+    *(
+        sa.Column(f"{part}_pruned", sa.BigInteger, nullable=False, server_default="0")
+        for part in _PRUNED_PARTS
+    ),
     sa.UniqueConstraint("tenant", "rehearsal", "report", "period"),
     # Workers find the few live runs without reading the finished ones.
     sa.Index("runs_by_phase", "tenant", "rehearsal", "phase"),
@@ -129,6 +143,17 @@ runs = sa.Table(
     sa.Index("runs_by_time", "tenant", "rehearsal", "report", "send_at"),
     # Alerts look at the runs that ended lately.
     sa.Index("runs_by_end", "tenant", "rehearsal", "finished_at"),
+    # A run leaves these once it is pruned, so history costs the pruner nothing.
+    *(
+        sa.Index(
+            f"runs_with_{part}",
+            "tenant",
+            "finished_at",
+            sqlite_where=unpruned(part),
+            postgresql_where=unpruned(part),
+        )
+        for part in _PRUNED_PARTS
+    ),
     sqlite_autoincrement=True,
 )
 
@@ -211,6 +236,12 @@ deliveries = sa.Table(
     _counter("rescues"),
     _counter("strikes"),
     _flag("resent"),
+    # The first intent, and the mailer's account at the latest. A replay is safe only by these.
+    sa.Column("intended_at", sa.BigInteger),
+    sa.Column("account", sa.BigInteger),
+    # While it is unknown: when to ask the provider next, and when that last had no evidence.
+    sa.Column("ask_at", sa.BigInteger),
+    sa.Column("asked_at", sa.BigInteger),
     # Why it must not be sent. This is also set on a mail in flight, in case that comes back.
     sa.Column("barred", _word(Reason)),
     # The promise: one delivery for each tenant, report, period and recipient.
@@ -258,7 +289,9 @@ events = sa.Table(
     sa.Column("detail", sa.Text),
     _required("at", sa.BigInteger),
     # Providers repeat their webhooks, and people read the same bounces twice.
-    sa.UniqueConstraint("delivery_id", "fingerprint"),
+    # Across deliveries, or old news that names only an address would count against each new mail.
+    sa.UniqueConstraint("fingerprint"),
+    sa.Index("events_by_delivery", "delivery_id"),
     # The brakes count a run's bounces without reading its delivery notices.
     sa.Index("events_by_kind", "run_id", "kind"),
 )
@@ -343,6 +376,7 @@ audit = sa.Table(
     sa.Column("address_hash", sa.LargeBinary),
     sa.Column("detail", sa.Text),
     sa.Index("audit_by_run", "run_id"),
+    sa.Index("audit_by_age", "scope", "at"),
 )
 
 tokens = sa.Table(
@@ -371,6 +405,7 @@ alerts = sa.Table(
     sa.Column("sent_at", sa.BigInteger),
     sa.UniqueConstraint("run_id", "cause", "channel"),
     sa.Index("alerts_unsent", "sent_at", "raised_at"),
+    sa.Index("alerts_by_age", "raised_at"),
 )
 
 # A row here means that the mailer is held: for a whole scope, or for one run of it.
@@ -410,4 +445,5 @@ dead_letters = sa.Table(
     sa.Column("batch", sa.Text),
     _required("category", sa.Text),
     _required("at", sa.BigInteger),
+    sa.Index("dead_letters_by_age", "scope", "at"),
 )

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 
-from mailcall.model.events import EventKind
+from mailcall.model.events import Effect, EventKind
 from mailcall.model.outcome import Verdict
 from mailcall.model.states import DeliveryState, Reason, RunState, TokenScope
 
@@ -48,9 +48,13 @@ class RunStatus(Result):
     next_due_at: Instant | None
     """When the next pending delivery may be tried."""
     finished_at: Instant | None
+    expired: Literal["content", "deliveries"] | None = None
+    """How far retention has come. After `deliveries`, only this status is left."""
 
     @property
     def needs_attention(self) -> bool:
+        if self.expired == "deliveries":
+            return False
         return self.state in (RunState.PAUSED, RunState.HELD, RunState.FAILED) or any(
             self.counts[state] for state in (DeliveryState.FAILED, DeliveryState.UNKNOWN)
         )
@@ -75,6 +79,23 @@ class MarkResult(RunResult):
     """Distinct ids and addresses in the list."""
     matched: int | None
     """The run's recipients whom the list names. None until the run is built."""
+
+
+class PruneResult(Result):
+    """How much of each kind was deleted."""
+
+    snapshots: int = 0
+    outbox_files: int = 0
+    attempts: int = 0
+    """Attempts and events."""
+    deliveries: int = 0
+    dead_letters: int = 0
+    audit: int = 0
+    """Audit entries and alerts."""
+    runs: int = 0
+    """Runs that were reduced to their counts."""
+    complete: bool
+    errors: list[str]
 
 
 class TickResult(Result):
@@ -126,6 +147,35 @@ class Evidence(Result):
     source: str
     kind: EventKind
     detail: str | None
+
+
+BounceKind = Literal["hard", "soft", "complaint", "other"]
+
+
+class Bounce(Result):
+    """What one returned message says about one recipient."""
+
+    file: str
+    kind: BounceKind = "other"
+    email: str | None = None
+    status: str | None = None
+    message: int
+    """Its place in the file, which is 1 except in an mbox."""
+    event: EventKind | None = None
+    """What it counts as. This, and not `kind`, decides about suppression."""
+    effect: Effect = Effect.UNMATCHED
+    error: str | None = None
+
+
+class Reconciled(Result):
+    settled: int
+    """Proved sent."""
+    assumed: int
+    resent: int
+    """Made pending by `on_unknown`."""
+    unknown: int
+    error: str | None
+    """Why the provider could not be asked about all of them."""
 
 
 class Explanation(Delivery):

@@ -173,6 +173,7 @@ def control(
         changed, chosen = 0, choose(tx, context, request)
         for each in chosen:
             run = runs.lock(tx, each.id)
+            status.refuse_if_sealed(run)
             person = targets.person(tx, context, run, request.who)
             audit.record(
                 tx, context.scope, context.actor, action, run.id, person=person, detail=detail
@@ -193,6 +194,11 @@ def _lift_hold(tx: Transaction, context: Context, run: Run) -> Run:
 def _requeue(tx: Transaction, run: Run, state: DeliveryState, person: Person | None) -> int:
     if run.cancelled:
         raise UsageError(f"{run.report} {run.period} was cancelled, so it sends nothing more.")
+    if run.has_lost_content and state is not DeliveryState.UNKNOWN:
+        raise UsageError(
+            f"The content of {run.report} {run.period} has expired under [retention]. "
+            f"First freeze it anew: mailcall revise {run.report} --period {run.period}"
+        )
     return deliveries.requeue(tx, run.id, state, person)
 
 

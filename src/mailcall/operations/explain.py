@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from mailcall.ledger import deliveries, events, runs
+from mailcall.ledger import deliveries, events, retention, runs
 from mailcall.model.errors import UsageError
 from mailcall.model.results import Delivery, Explanation
 from mailcall.model.states import DeliveryState
@@ -19,6 +19,7 @@ def list_deliveries(
         raise UsageError(f"A delivery's state is one of: {', '.join(DeliveryState)}.")
     with context.database.read() as tx:
         run = status.find_run(tx, context, report, period)
+        status.refuse_if_sealed(run)
         ids = deliveries.id_range(tx, run.id)
     return _stream(context, run.id, DeliveryState(state.lower()) if state else None, ids)
 
@@ -34,6 +35,11 @@ def _stream(
             return
         yield from (found.delivery for found in page)
         ids = range(page[-1].id + 1, ids.stop)
+
+
+def count_expired_runs(context: Context) -> int:
+    with context.database.read() as tx:
+        return retention.count_sealed(tx, context.scope)
 
 
 def explain(context: Context, who: str) -> list[Explanation]:

@@ -20,6 +20,7 @@ def revise(context: Context, report: str, period: str | None, *, resend: bool) -
     """Build here and now, so that the operator's own files are frozen and their errors shown."""
     with context.database.read() as tx:
         run = status.find_run(tx, context, report, period)
+    status.refuse_if_sealed(run)
     if run.cancelled:
         raise UsageError(f"{report} {run.period} was cancelled, so it sends nothing more.")
     if run.version_id is None:
@@ -47,6 +48,7 @@ def revise(context: Context, report: str, period: str | None, *, resend: bool) -
 
 
 def _claim_next(tx: Transaction, context: Context, run: Run) -> Build:
+    status.refuse_if_sealed(run)
     build = versions.claim(tx, context.scope, versions.request(tx, run), context.lease)
     if build is None or run.cancelled:
         raise UsageError(f"{run.period} is being changed by somebody else. Try again in a moment.")

@@ -3,14 +3,14 @@
 import threading
 from dataclasses import replace
 
-from mailcall.ledger import deliveries, runs
+from mailcall.ledger import runs
 from mailcall.mailers import create_mailer
 from mailcall.mailers.file import FileMailer
 from mailcall.model.period import Period
 from mailcall.model.results import RunResult
 from mailcall.model.states import UNSETTLED, DeliveryState
 from mailcall.operations import alerts, follow, status
-from mailcall.pipeline import coordinator, storage
+from mailcall.pipeline import coordinator, pruner, storage
 from mailcall.pipeline.context import Context
 from mailcall.pipeline.dispatcher import publish_once
 from mailcall.pipeline.draft import preflight
@@ -31,7 +31,7 @@ def run_period(
     with context.database.read() as tx:
         known = runs.search(tx, context.scope, report, period.key)
         corrections = [each for run in known for each in runs.corrections(tx, run)]
-        before = sum(_settled(deliveries.count(tx, run.id)) for run in known + corrections)
+        before = sum(_settled(status.count(tx, run)) for run in known + corrections)
     if not any(run.version_id or run.cancelled for run in known):
         preflight(context.settings, report, period)
         storage.prove(context.settings)
@@ -46,6 +46,8 @@ def run_period(
     alerts.notify(context)
     with context.database.read() as tx:
         after = [status.describe(tx, context, runs.get(tx, id_)) for id_ in run_ids]
+    if wait:
+        pruner.tend_briefly(context, stop.is_set)
     return RunResult(
         **dict(after[0]),
         changed=max(0, sum(_settled(each.counts) for each in after) - before),

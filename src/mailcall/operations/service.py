@@ -14,7 +14,7 @@ from mailcall.model.results import Health, TickResult
 from mailcall.operations import alerts, follow, status
 from mailcall.operations.chores import Pulse, repeating
 from mailcall.operations.reloading import ConfigWatch, refuse_bad_mailers
-from mailcall.pipeline import scheduler
+from mailcall.pipeline import pruner, scheduler
 from mailcall.pipeline.context import Context
 from mailcall.pipeline.dispatcher import publish_once
 from mailcall.pipeline.worker import Worker
@@ -40,6 +40,7 @@ def tick(context: Context) -> TickResult:
 def drain(context: Context, stop: threading.Event) -> None:
     follow.drain(context, stop)
     alerts.notify(context)
+    pruner.tend_briefly(context, stop.is_set)
 
 
 class Service:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 from mailcall.ledger import audit, deliveries, runs, versions
 from mailcall.ledger.database import Transaction, to_instant
 from mailcall.ledger.tables import Phase
-from mailcall.model.errors import NotFoundError
+from mailcall.model.errors import NotFoundError, UsageError
 from mailcall.model.results import AuditEntry, RunResult, RunStatus, TickResult
-from mailcall.model.states import Reason, RunState
+from mailcall.model.states import DeliveryState, Reason, RunState
 from mailcall.pipeline import gate
 from mailcall.pipeline.context import Context
 from mailcall.pipeline.scheduler import UNTRIGGERED, Tick
@@ -20,6 +20,11 @@ class Standing(NamedTuple):
     detail: str | None = None
     next_due: int | None = None
 
+
+_SEALED = (
+    "Its deliveries have expired under [retention], so it can never be sent or changed again. "
+    "Only its counts are kept."
+)
 
 _ENDINGS = {
     Phase.DONE: Standing(RunState.DONE),
@@ -94,6 +99,17 @@ def standing(tx: Transaction, context: Context, run: runs.Run) -> Standing:
     return Standing(state, way.reason, next_due=next_due)
 
 
+def count(tx: Transaction, run: runs.Run) -> dict[DeliveryState, int]:
+    if run.final_counts is None:
+        return deliveries.count(tx, run.id)
+    return {state: run.final_counts.get(state, 0) for state in DeliveryState}
+
+
+def refuse_if_sealed(run: runs.Run) -> None:
+    if run.is_sealed:
+        raise UsageError(f"{run.report} {run.period}: {_SEALED}")
+
+
 def describe(tx: Transaction, context: Context, run: runs.Run) -> RunStatus:
     version = versions.get(tx, run.version_id) if run.version_id else None
     state, reason, detail, next_due = standing(tx, context, run)
@@ -103,9 +119,9 @@ def describe(tx: Transaction, context: Context, run: runs.Run) -> RunStatus:
         version=version.number if version else None,
         state=state,
         total=run.total,
-        counts=deliveries.count(tx, run.id),
+        counts=count(tx, run),
         reason=reason,
-        detail=detail,
+        detail=_SEALED if run.is_sealed else detail,
         rehearsal=run.rehearsal,
         corrects=None if run.corrects is None else run.span.key,
         dropped=version.dropped if version else 0,
@@ -115,6 +131,7 @@ def describe(tx: Transaction, context: Context, run: runs.Run) -> RunStatus:
         late_by=max(0, run.started_at - run.due_at) // 1000 if run.started_at else None,
         next_due_at=None if next_due is None else to_instant(next_due),
         finished_at=None if run.finished_at is None else to_instant(run.finished_at),
+        expired="deliveries" if run.is_sealed else "content" if run.has_lost_content else None,
     )
 
 

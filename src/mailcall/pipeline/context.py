@@ -5,11 +5,13 @@ import getpass
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from mailcall.config.settings import Settings
 from mailcall.ledger import open_database
 from mailcall.ledger.database import Database, to_millis
 from mailcall.ledger.scope import Scope
+from mailcall.mailers import file
 from mailcall.model.clock import Clock
 from mailcall.queues import Envelope, Lane, Queue
 from mailcall.queues.port import Handler
@@ -40,6 +42,20 @@ class Context:
     def with_connections(self, connections: int) -> "Context":
         mailer = self.settings.mailer.model_copy(update={"connections": connections})
         return replace(self, settings=self.settings.model_copy(update={"mailer": mailer}))
+
+    @property
+    def outbox(self) -> str | None:
+        """The folder that this process writes mails to, if it rehearses."""
+        if not self.scope.rehearsal:
+            return None
+        return str(file.create(self.settings.mailer, self.settings.root).folder.absolute())
+
+    @cached_property
+    def account(self) -> int:
+        """Stands for the mailer and its login. An idempotency key means nothing to another."""
+        mailer = self.settings.mailer
+        login = (each.get_secret_value() for each in (mailer.url, mailer.password) if each)
+        return int.from_bytes(self.scope.keys.digest("account", *login, size=4))
 
     @property
     def lease(self) -> int:

@@ -18,7 +18,9 @@ def start(
     """
     with context.database.write() as tx:
         run = runs.create(tx, context.scope, report, period)
-        if run.cancelled or (run.phase is Phase.DONE and run.not_before is None):
+        if run.cancelled or run.is_sealed:
+            return run
+        if run.phase is Phase.DONE and (run.not_before is None or run.has_lost_content):
             return run
         if once and run.decided_at is not None and run.phase is not Phase.FAILED:
             return run
@@ -26,7 +28,7 @@ def start(
         run = runs.update(tx, run.id, decided_at=tx.now)
         if run.hold in brakes.DECIDED_BY_RUNNING:
             run = runs.update(tx, run.id, hold=None, detail=None)
-        if run.not_before is not None:
+        if run.not_before is not None and not run.has_lost_content:
             run = runs.update(tx, run.id, not_before=None)
             if audience.admit_the_early(tx, run):
                 runs.reopen(tx, run.id)

@@ -41,6 +41,7 @@ def publish(
         phase=Phase.OPEN,
         finished_at=None,
         version_id=build.version_id,
+        outbox=run.outbox or context.outbox,
         **extent,
         **({"hold": None, "detail": None} if lifted else {}),
     )

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Self
 
 from mailcall.mailers import create_mailer
-from mailcall.pipeline import janitor, reconciler, storage
+from mailcall.pipeline import janitor, pruner, reconciler, storage
 from mailcall.pipeline.builder import Builder
 from mailcall.pipeline.context import Context
 from mailcall.pipeline.crew import Crew
@@ -22,6 +22,7 @@ _DISPATCH_SECONDS = 0.25
 # Whatever a pass comes later than the rate allows is lost from the throughput.
 _RATED_DISPATCH_SECONDS = 0.05
 _SWEEP_SECONDS = 1.0
+_PRUNE_SECONDS = 600.0
 _RECONCILE_SECONDS = 15.0
 
 
@@ -92,4 +93,6 @@ class Worker:
             group.create_task(Crew(context, queue, on_claim=wake.set).send_until(stop))
             every(_SWEEP_SECONDS, janitor.sweep)
             every(_RECONCILE_SECONDS, reconciler.apply_policies)
+            if self._only_run is None:
+                every(_PRUNE_SECONDS, partial(pruner.tend, stop=stop.is_set))
             self._started.set_result(None)

@@ -47,6 +47,7 @@ def upgrade() -> None:
         sa.Column("at", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("id", name="dead_letters_pkey"),
     )
+    op.create_index("dead_letters_by_age", "dead_letters", ["scope", "at"])
     op.create_table(
         "events",
         sa.Column("id", ID, nullable=False),
@@ -58,10 +59,9 @@ def upgrade() -> None:
         sa.Column("detail", sa.Text()),
         sa.Column("at", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("id", name="events_pkey"),
-        sa.UniqueConstraint(
-            "delivery_id", "fingerprint", name="events_delivery_id_fingerprint_key"
-        ),
+        sa.UniqueConstraint("fingerprint", name="events_fingerprint_key"),
     )
+    op.create_index("events_by_delivery", "events", ["delivery_id"])
     op.create_index("events_by_kind", "events", ["run_id", "kind"])
     op.create_table(
         "holds",
@@ -133,6 +133,12 @@ def upgrade() -> None:
         sa.Column("last_delivery", sa.BigInteger()),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
         sa.Column("finished_at", sa.BigInteger()),
+        sa.Column("outbox", sa.Text()),
+        sa.Column("expired_version", ID),
+        sa.Column("final_counts", sa.JSON()),
+        sa.Column("content_pruned", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("attempts_pruned", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("deliveries_pruned", sa.BigInteger(), server_default="0", nullable=False),
         sa.PrimaryKeyConstraint("id", name="runs_pkey"),
         sa.UniqueConstraint(
             "tenant",
@@ -146,6 +152,27 @@ def upgrade() -> None:
     op.create_index("runs_by_end", "runs", ["tenant", "rehearsal", "finished_at"])
     op.create_index("runs_by_phase", "runs", ["tenant", "rehearsal", "phase"])
     op.create_index("runs_by_time", "runs", ["tenant", "rehearsal", "report", "send_at"])
+    op.create_index(
+        "runs_with_attempts",
+        "runs",
+        ["tenant", "finished_at"],
+        sqlite_where=sa.text("phase = 'done' AND finished_at > attempts_pruned"),
+        postgresql_where=sa.text("phase = 'done' AND finished_at > attempts_pruned"),
+    )
+    op.create_index(
+        "runs_with_content",
+        "runs",
+        ["tenant", "finished_at"],
+        sqlite_where=sa.text("phase = 'done' AND finished_at > content_pruned"),
+        postgresql_where=sa.text("phase = 'done' AND finished_at > content_pruned"),
+    )
+    op.create_index(
+        "runs_with_deliveries",
+        "runs",
+        ["tenant", "finished_at"],
+        sqlite_where=sa.text("phase = 'done' AND finished_at > deliveries_pruned"),
+        postgresql_where=sa.text("phase = 'done' AND finished_at > deliveries_pruned"),
+    )
     op.create_table(
         "suppressions",
         sa.Column("id", ID, nullable=False),
@@ -192,6 +219,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name="alerts_pkey"),
         sa.UniqueConstraint("run_id", "cause", "channel", name="alerts_run_id_cause_channel_key"),
     )
+    op.create_index("alerts_by_age", "alerts", ["raised_at"])
     op.create_index("alerts_unsent", "alerts", ["sent_at", "raised_at"])
     op.create_table(
         "audit",
@@ -207,6 +235,7 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="audit_run_id_fkey"),
         sa.PrimaryKeyConstraint("id", name="audit_pkey"),
     )
+    op.create_index("audit_by_age", "audit", ["scope", "at"])
     op.create_index("audit_by_run", "audit", ["run_id"])
     op.create_table(
         "batches",
@@ -244,6 +273,10 @@ def upgrade() -> None:
         sa.Column("rescues", sa.Integer(), server_default="0", nullable=False),
         sa.Column("strikes", sa.Integer(), server_default="0", nullable=False),
         sa.Column("resent", sa.Boolean(), server_default=sa.false(), nullable=False),
+        sa.Column("intended_at", sa.BigInteger()),
+        sa.Column("account", sa.BigInteger()),
+        sa.Column("ask_at", sa.BigInteger()),
+        sa.Column("asked_at", sa.BigInteger()),
         sa.Column("barred", sa.String(32)),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="deliveries_run_id_fkey"),
         sa.PrimaryKeyConstraint("id", name="deliveries_pkey"),

@@ -1,0 +1,156 @@
+"""Deleting what has outlived its retention, a bounded batch at a time.
+
+A run is marked, under its lock, in the transaction that first deletes something of it. So nothing
+can be reopened that has lost what it needs.
+"""
+
+from collections.abc import Iterable
+from enum import StrEnum
+
+import sqlalchemy as sa
+
+from mailcall.ledger import artifacts, batches, deliveries, holds, runs, tables, versions
+from mailcall.ledger.database import Transaction
+from mailcall.ledger.runs import Run
+from mailcall.ledger.scope import Scope
+from mailcall.ledger.sql import among, one_of, unindexed
+from mailcall.ledger.tables import alerts, attempts, audit, dead_letters, events, snapshots
+from mailcall.model.states import DeliveryState, Reason
+
+BATCH = 500
+
+
+class Part(StrEnum):
+    """The parts of a run that expire, in the order in which they are pruned."""
+
+    CONTENT = "content"
+    ATTEMPTS = "attempts"
+    DELIVERIES = "deliveries"
+
+
+_NEXT_DUE = {
+    part: sa.select(tables.runs.c.id)
+    .where(
+        tables.unpruned(part),
+        tables.runs.c.tenant == sa.bindparam("tenant"),
+        tables.runs.c.finished_at <= sa.bindparam("ended_by"),
+        ~among(tables.runs.c.id, "besides"),
+    )
+    .order_by(tables.runs.c.finished_at)
+    .limit(1)
+    for part in Part
+}
+
+_IS_IN_DOUBT = sa.exists().where(
+    tables.deliveries.c.send_key == snapshots.c.send_key,
+    one_of(unindexed(tables.deliveries.c.state), DeliveryState.UNKNOWN),
+)
+
+
+def lock_next(
+    tx: Transaction, tenant: str, part: Part, ended_by: int, besides: Iterable[int]
+) -> Run | None:
+    """Lock the oldest run that is due to lose this part. Nodes pass over each other's."""
+    query = _NEXT_DUE[part].with_for_update(key_share=True, skip_locked=True)
+    bounds = {"tenant": tenant, "ended_by": ended_by, "besides": list(besides)}
+    run_id = tx.execute(query, bounds).scalar()
+    return None if run_id is None else runs.get(tx, run_id)
+
+
+def finish(tx: Transaction, run: Run, part: Part) -> None:
+    """Take the run out of the search, until it is reopened and ends again."""
+    runs.update(tx, run.id, **{f"{part}_pruned": run.finished_at})
+
+
+def seal(tx: Transaction, scope: Scope, run: Run) -> Run:
+    """Close a run for good, keeping its counts."""
+    if run.is_sealed:
+        return run
+    versions.abandon_builds(tx, run.id)
+    batches.forget_published(tx, run.id)
+    tx.execute(tables.paces.delete().where(tables.paces.c.run_id == run.id))
+    holds.lift(tx, holds.key_for(scope, run.id, Reason.SENDER_REFUSED))
+    return runs.update(tx, run.id, final_counts=deliveries.count(tx, run.id))
+
+
+def delete_content(tx: Transaction, run: Run) -> list[str]:
+    """Give the send keys of the snapshots that went. None did if all are gone that may go."""
+    if not run.has_lost_content:
+        runs.update(tx, run.id, expired_version=run.version_id)
+    # A later version is a revision that is still being built.
+    frozen = _versions_of(run).where(tables.versions.c.id <= (run.version_id or 0))
+    for version_id in tx.execute(frozen).scalars().all():
+        its = sa.select(snapshots.c.id).where(snapshots.c.version_id == version_id)
+        needless = its if run.is_sealed else its.where(~_IS_IN_DOUBT)
+        deleting = snapshots.delete().where(snapshots.c.id.in_(_batch(needless)))
+        if keys := list(tx.execute(deleting.returning(snapshots.c.send_key)).scalars()):
+            artifacts.doom(tx, version_id, keys)
+            return keys
+        if tx.execute(its.limit(1)).first() is None:
+            artifacts.doom(tx, version_id)
+    return []
+
+
+def delete_attempts(tx: Transaction, run: Run) -> int:
+    # Runs that were revised share stretches of ids, so the range alone does not tell.
+    made = sa.and_(
+        attempts.c.delivery_id.between(run.first_delivery or 0, run.last_delivery or 0),
+        attempts.c.version_id.in_(_versions_of(run)),
+    )
+    return _delete(tx, attempts.c.id, made) or _delete(tx, events.c.id, events.c.run_id == run.id)
+
+
+def delete_deliveries(tx: Transaction, run: Run) -> int:
+    """The deliveries go first: whoever adds an attempt or an event holds a lock on its delivery."""
+    rows = tables.deliveries
+    some = _batch(sa.select(rows.c.id).where(rows.c.run_id == run.id))
+    ids = list(tx.execute(rows.delete().where(rows.c.id.in_(some)).returning(rows.c.id)).scalars())
+    for table in (attempts, events):
+        tx.execute(table.delete().where(among(table.c.delivery_id, "ids")), {"ids": ids})
+    return len(ids)
+
+
+def delete_overrides(tx: Transaction, run: Run) -> int:
+    its = tables.overrides.c.run_id == run.id
+    some = _batch(sa.select(tables.overrides.c.hash).where(its))
+    deleting = tables.overrides.delete().where(its, tables.overrides.c.hash.in_(some))
+    return tx.execute(deleting).rowcount
+
+
+def delete_dead_letters(tx: Transaction, scope: Scope, until: int) -> int:
+    old = sa.and_(dead_letters.c.scope == scope.name, dead_letters.c.at <= until)
+    return _delete(tx, dead_letters.c.id, old)
+
+
+def delete_audit(tx: Transaction, scope: Scope, until: int) -> int:
+    ended = sa.or_(audit.c.run_id.is_(None), _has_ended(audit.c.run_id, scope, until))
+    return _delete(tx, audit.c.id, sa.and_(audit.c.scope == scope.name, audit.c.at <= until, ended))
+
+
+def delete_alerts(tx: Transaction, scope: Scope, until: int) -> int:
+    old = sa.and_(alerts.c.raised_at <= until, _has_ended(alerts.c.run_id, scope, until))
+    return _delete(tx, alerts.c.id, old)
+
+
+def count_sealed(tx: Transaction, scope: Scope) -> int:
+    query = sa.select(sa.func.count(tables.runs.c.final_counts)).where(scope.owns_run)
+    return int(tx.execute(query).scalar_one())
+
+
+def _versions_of(run: Run) -> sa.Select[int]:
+    return sa.select(tables.versions.c.id).where(tables.versions.c.run_id == run.id)
+
+
+def _has_ended(run_id: sa.ColumnElement[int], scope: Scope, until: int) -> sa.ColumnElement[bool]:
+    """A subquery for each row keeps the planner from going through the runs."""
+    end = sa.select(sa.case((scope.owns_run, tables.runs.c.finished_at)))
+    return end.where(tables.runs.c.id == run_id).scalar_subquery() <= until
+
+
+def _batch(keys: sa.Select[int]) -> sa.Select[int]:
+    return keys.limit(BATCH).correlate(None)
+
+
+def _delete(tx: Transaction, key: sa.Column[int], which: sa.ColumnElement[bool]) -> int:
+    some = _batch(sa.select(key).where(which))
+    return tx.execute(key.table.delete().where(key.in_(some))).rowcount
