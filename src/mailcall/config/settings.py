@@ -29,6 +29,7 @@ from mailcall.config.values import (
     PositiveDuration,
     RampWait,
     RateLimit,
+    Secrets,
     SecretUrl,
     SecretWebUrl,
     Share,
@@ -73,6 +74,8 @@ class MailerSettings(Section):
     timeout: PositiveDuration | None = None
     """Overrides the reply time-outs of RFC 5321."""
     messages_per_connection: Count | None = Field(default=None, ge=1)
+    webhook_secret: Secrets = Field(default_factory=list)
+    """What proves a provider's webhooks. Several while one replaces another."""
 
     @property
     def is_rehearsal(self) -> bool:
@@ -237,6 +240,10 @@ class ReportSettings(Section):
     reply_to: Mailbox | None = None
     headers: dict[HeaderName, str] = {}
     """Each value is a template, as the subject is."""
+    unsubscribe_url: Text | None = None
+    """A template for the team's own link, in place of the one under `public_url`."""
+    unsubscribe_headers: bool = True
+    """Whether the link also goes into `List-Unsubscribe`. A statement has no such header."""
     subject: Text
     html: Text | None = None
     text: Text | None = None

@@ -269,6 +269,15 @@ def _secret_url(url: SecretStr) -> SecretStr:
     return SecretStr(_text(url.get_secret_value()))
 
 
+def _one_or_more(value: object) -> object:
+    return value if isinstance(value, list) else [value]
+
+
+def _none_empty(secrets: list[SecretStr]) -> list[SecretStr]:
+    """An unset variable must not become a secret that anybody can guess."""
+    return [secret for secret in secrets if secret.get_secret_value().strip()]
+
+
 def _secret_web_url(url: SecretStr) -> SecretStr:
     text = url.get_secret_value().strip()
     if not re.fullmatch(r"https?://[^\s/?#]\S*", text, re.IGNORECASE):
@@ -300,6 +309,7 @@ PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
 RampWait = Annotated[timedelta | Literal["approval"], BeforeValidator(_ramp_wait)]
 RateLimit = Annotated[Rate, BeforeValidator(_rate)]
 SecretUrl = Annotated[SecretStr, AfterValidator(_secret_url)]
+Secrets = Annotated[list[SecretStr], BeforeValidator(_one_or_more), AfterValidator(_none_empty)]
 SecretWebUrl = Annotated[SecretStr, AfterValidator(_secret_web_url)]
 Share = Annotated[Percentage, AfterValidator(_share)]
 Text = Annotated[str, AfterValidator(_text)]

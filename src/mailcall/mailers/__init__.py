@@ -12,6 +12,8 @@ __all__ = ["Intent", "Mailer", "Provider", "create_mailer"]
 # Each module has `create(settings, root)`, and is imported on use.
 _MODULES = {
     "file": "mailcall.mailers.file",
+    "postmark": "mailcall.mailers.postmark",
+    "resend": "mailcall.mailers.resend",
     "smtp": "mailcall.mailers.smtp.mailer",
     "smtps": "mailcall.mailers.smtp.mailer",
 }

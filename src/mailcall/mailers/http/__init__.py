@@ -1,0 +1,1 @@
+"""What the mailers for HTTP APIs share."""
