@@ -3,7 +3,7 @@
 import copy
 import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -17,6 +17,7 @@ from mailcall.model.results import (
     AuditEntry,
     Bounce,
     Checkup,
+    Copy,
     Delivery,
     DryRun,
     Explanation,
@@ -24,31 +25,39 @@ from mailcall.model.results import (
     MarkResult,
     MoveResult,
     NewToken,
+    Preferences,
     Preview,
     Reconciled,
     PruneResult,
+    Receipt,
     RunResult,
     RunStatus,
     Send,
+    Suppression,
+    SuppressResult,
     TickResult,
     Token,
 )
 from mailcall.model.states import DeliveryState, TokenScope
 from mailcall.operations import (
     check,
+    consent,
     controls,
     explain,
     periods,
     preview,
+    privacy,
     run,
     scaffold,
     service,
     status,
     tokens,
     triggers,
+    webhooks,
 )
 from mailcall.operations.dry_run import dry_run
 from mailcall.operations.follow import Progress
+from mailcall.operations.reconcile import reconcile
 from mailcall.operations.revise import revise
 from mailcall.operations.targets import Request
 from mailcall.pipeline import pruner
@@ -265,11 +274,51 @@ class Project:
         """Count the runs that keep only their counts, and so are missing from `explain`."""
         return explain.count_expired_runs(self._context())
 
+    def reconcile(self, *, log: str | os.PathLike[str] | None = None) -> Reconciled:
+        """Settle unknown deliveries by a Postfix log and the provider, then by `on_unknown`."""
+        return reconcile(self._context(), None if log is None else Path(log))
+
+    def receive_webhook(self, headers: Mapping[str, str], body: bytes) -> None:
+        """Authenticate a webhook of the provider, and apply its news. A repeat changes nothing."""
+        webhooks.receive(self._context(), headers, body, self._now())
+
     def bounces(self, path: str | os.PathLike[str]) -> list[Bounce]:
         """Read a mail file, a folder, a Maildir or an mbox, and apply what is about our mails."""
         from mailcall.operations.bounces import read_bounces
 
         return read_bounces(self._context(), Path(path))
+
+    def export(self, who: str) -> list[Copy]:
+        """List every copy that is kept of a person, with its contents and its expiry."""
+        return privacy.export(self._context(), who)
+
+    def erase(self, who: str | Iterable[str], *, wait: bool = True) -> Receipt:
+        """Remove people for good. A worker finishes what is left if `completed_at` is None."""
+        return privacy.erase(self._context(), [who] if isinstance(who, str) else who, wait=wait)
+
+    def suppress(self, people: Iterable[str], *, report: str | None = None) -> SuppressResult:
+        """Stop one report, or all, for these ids or addresses. Queued mail is stopped too."""
+        return consent.add(self._context(), people, report)
+
+    def unsuppress(self, who: str, *, report: str | None = None) -> SuppressResult:
+        """Lift a person's suppressions, or only those made for one report. Never an erasure."""
+        return consent.remove(self._context(), who, report)
+
+    def suppressions(self, *, report: str | None = None) -> Iterator[Suppression]:
+        """Stream the suppressions, or those that stop one report, the oldest first."""
+        return consent.list_suppressions(self._context(), report)
+
+    def preferences(self, token: str) -> Preferences:
+        """Say where the holder of an unsubscribe link's token stands."""
+        return consent.preferences(self._context(), token)
+
+    def unsubscribe(self, token: str, *, everything: bool = False) -> Preferences:
+        """Stop the link's report, or all, for its holder. A repeat changes nothing."""
+        return consent.unsubscribe(self._context(), token, everything=everything)
+
+    def resubscribe(self, token: str) -> Preferences:
+        """Undo the holder's own unsubscribes from the link's report and from all."""
+        return consent.resubscribe(self._context(), token)
 
     def create_token(self, name: str, *, scope: TokenScope | str) -> NewToken:
         """Make a token for the HTTP API. Its secret is in this answer and nowhere else."""

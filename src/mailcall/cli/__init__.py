@@ -11,7 +11,18 @@ from typing import Annotated
 
 import typer
 
-from mailcall.cli import controls, feedback, inspection, retention, sending, service, setup, tokens
+from mailcall.cli import (
+    controls,
+    feedback,
+    inspection,
+    privacy,
+    retention,
+    sending,
+    service,
+    setup,
+    suppress,
+    tokens,
+)
 from mailcall.cli.output import say
 from mailcall.model.errors import MailcallError
 
@@ -23,7 +34,18 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _commands in (setup, sending, service, inspection, controls, feedback, retention, tokens):
+for _commands in (
+    setup,
+    sending,
+    service,
+    inspection,
+    controls,
+    privacy,
+    feedback,
+    retention,
+    suppress,
+    tokens,
+):
     app.add_typer(_commands.app)
 
 

@@ -28,6 +28,8 @@ class Claim(NamedTuple):
     run_id: int
     version_id: int
     send_key: str
+    id_hash: bytes
+    address_hash: bytes
     deliver_at: int
     attempts: int
     forgiven: int
@@ -94,6 +96,8 @@ _CLAIMED = (
         deliveries.c.run_id,
         deliveries.c.version_id,
         deliveries.c.send_key,
+        deliveries.c.id_hash,
+        deliveries.c.address_hash,
         deliveries.c.deliver_at,
         deliveries.c.attempts,
         deliveries.c.forgiven,
@@ -116,6 +120,8 @@ _INTEND = (
     deliveries.update()
     .where(_OURS, _MAY_SEND)
     .values(state=DeliveryState.SENDING, lease_until=sa.bindparam("until"))
+    .values(intended_at=sa.func.coalesce(deliveries.c.intended_at, sa.bindparam("now")))
+    .values(account=sa.bindparam("via"), ask_at=sa.null(), asked_at=sa.null())
     .returning(deliveries.c.claim)
 )
 
@@ -161,11 +167,12 @@ def claim(tx: Transaction, scope: Scope, ids: Sequence[int], lease: int) -> list
     return [Claim(*row) for row in tx.execute(_CLAIMED, won).all()]
 
 
-def intend(tx: Transaction, claims: Collection[Claim], lease: int) -> set[int]:
+def intend(tx: Transaction, claims: Collection[Claim], lease: int, account: int = 0) -> set[int]:
     """Move claims to `sending`. Once this commits, the mails of the returned tokens may leave."""
     if not claims:
         return set()
-    return set(tx.execute(_INTEND, {**_fence(claims), "until": tx.now + lease}).scalars().all())
+    values = {**_fence(claims), "until": tx.now + lease, "now": tx.now, "via": account}
+    return set(tx.execute(_INTEND, values).scalars().all())
 
 
 def renew(tx: Transaction, claims: Collection[Claim], lease: int) -> None:

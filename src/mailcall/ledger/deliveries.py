@@ -36,6 +36,9 @@ class Found:
     delivery: Delivery
 
 
+_Condition = sa.ColumnElement[bool]
+_ALL = sa.true()
+
 _LISTING = sa.select(deliveries, versions.c.number.label("version")).join(
     versions, versions.c.id == deliveries.c.version_id
 )
@@ -143,8 +146,11 @@ def requeue(tx: Transaction, run_id: int, state: DeliveryState, person: Person |
     return _reopen(tx, run_id, _chosen(run_id, state, person), forgiven=deliveries.c.attempts)
 
 
-def resend_once(tx: Transaction, run_id: int, *, unknown_since: int) -> int:
+def resend_once(
+    tx: Transaction, run_id: int, *, unknown_since: int, only: _Condition = _ALL
+) -> int:
     chosen = sa.and_(
+        only,
         in_state(run_id, DeliveryState.UNKNOWN),
         deliveries.c.due_at <= unknown_since,
         ~deliveries.c.resent,
@@ -153,9 +159,15 @@ def resend_once(tx: Transaction, run_id: int, *, unknown_since: int) -> int:
 
 
 def settle_unknown(
-    tx: Transaction, run_id: int, state: DeliveryState, reason: Reason, person: Person | None = None
+    tx: Transaction,
+    run_id: int,
+    state: DeliveryState,
+    reason: Reason,
+    person: Person | None = None,
+    *,
+    only: _Condition = _ALL,
 ) -> int:
-    chosen = deliveries.update().where(_chosen(run_id, DeliveryState.UNKNOWN, person))
+    chosen = deliveries.update().where(_chosen(run_id, DeliveryState.UNKNOWN, person), only)
     return tx.execute(chosen.values(state=state, reason=reason, claim=None)).rowcount
 
 

@@ -312,6 +312,21 @@ suppressions = sa.Table(
     sa.Index("suppressions_by_id", "id_hash"),
 )
 
+# `erasures.Erasure` says what these mean.
+erasures = sa.Table(
+    "erasures",
+    metadata,
+    _id(),
+    _required("tenant", sa.Text),
+    _required("hashes", sa.JSON),
+    _required("requested_at", sa.BigInteger),
+    _required("lease_until", sa.BigInteger),
+    _flag("cleared"),
+    sa.Column("completed_at", sa.BigInteger),
+    _required("counts", sa.JSON),
+    sa.Index("erasures_by_end", "tenant", "completed_at"),
+)
+
 # The dispatcher's window: batches that were published and that no worker has taken up yet.
 batches = sa.Table(
     "batches",

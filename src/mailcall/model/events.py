@@ -19,6 +19,14 @@ class EventKind(StrEnum):
     UNSUBSCRIBED = "unsubscribed"
 
 
+class Effect(StrEnum):
+    UNMATCHED = "unmatched"
+    REPEATED = "repeated"
+    RECORDED = "recorded"
+    SETTLED = "settled"
+    """Recorded, and it proved a delivery sent that was not known to be."""
+
+
 @dataclass(frozen=True, slots=True)
 class Event:
     source: str

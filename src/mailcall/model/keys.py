@@ -1,10 +1,13 @@
 """Keyed hashes that stand for a delivery or a person without naming them."""
 
+import re
 from dataclasses import dataclass, field
 from functools import lru_cache
 from hashlib import blake2b
 
 from mailcall.model.address import comparable
+
+_MESSAGE_ID = re.compile(r"<?([0-9a-f]{32})@")
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +52,11 @@ class Keys:
     def person(self, who: str) -> Person:
         """Read what an operator typed, which may be an id or an address."""
         return Person(self.id_hash(who.strip()), self.address_hash(comparable(who)))
+
+
+def key_in_message_id(message_id: str) -> str | None:
+    found = _MESSAGE_ID.match(message_id)
+    return found[1] if found else None
 
 
 @lru_cache(maxsize=64)

@@ -1,8 +1,9 @@
 """What `Project` answers with. The JSON of the CLI is these, field for field."""
 
 from datetime import UTC, datetime
+from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 
@@ -170,9 +171,8 @@ class Bounce(Result):
 class Reconciled(Result):
     settled: int
     """Proved sent."""
-    assumed: int
-    resent: int
-    """Made pending by `on_unknown`."""
+    decided: int
+    """Assumed sent, or made pending, by `on_unknown`."""
     unknown: int
     error: str | None
     """Why the provider could not be asked about all of them."""
@@ -198,6 +198,35 @@ class AuditEntry(Result):
     recipient: str | None
     """Whom it was about, for as long as the run has a delivery for them."""
     detail: str | None
+
+
+class Suppression(Result):
+    who: str | None
+    """An address or id. None for an erasure, and for a link whose deliveries were all pruned."""
+    report: str | None
+    """None is every report."""
+    reason: Reason
+    at: Instant
+
+
+class SuppressResult(Result):
+    listed: int
+    """Distinct ids and addresses that were named."""
+    changed: int
+    """Entries added or lifted."""
+    remaining: list[Reason] = []
+    """After a removal, why the person still gets no mail."""
+
+
+class Preferences(Result):
+    """What the holder of an unsubscribe link may know."""
+
+    report: str
+    sender: str | None
+    unsubscribed: bool
+    from_all: bool
+    stopped_otherwise: bool
+    """Something that this link cannot undo also stops the report."""
 
 
 class Token(Result):
@@ -269,6 +298,47 @@ class DryRun(Result):
     @property
     def needs_attention(self) -> bool:
         return bool(self.errors)
+
+
+class CopyClass(StrEnum):
+    SNAPSHOT = "snapshot"
+    ARTIFACT = "artifact"
+    DELIVERY = "delivery"
+    ATTEMPT = "attempt"
+    EVENT = "event"
+    SUPPRESSION = "suppression"
+    OVERRIDE = "override"
+    AUDIT = "audit"
+    QUOTE = "quote"
+    OUTBOX = "outbox"
+
+
+class Copy(Result):
+    """One place that holds something about a person."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", serialize_by_alias=True)
+
+    kind: CopyClass = Field(serialization_alias="class")
+    place: str
+    """A table, an object in a store, or a file."""
+    report: str | None
+    period: str | None
+    rehearsal: bool
+    contents: dict[str, Any]
+    expires_at: Instant | None
+    """None while its run has not ended, and for what is kept until somebody removes it."""
+
+
+class Receipt(Result):
+    """The record of an erasure. It names nobody."""
+
+    id: int
+    requested_at: Instant
+    completed_at: Instant | None
+    waiting_for: str | None
+    """Why it is not complete."""
+    counts: dict[CopyClass, int]
+    out_of_reach: list[str]
 
 
 class MoveResult(Result):

@@ -17,6 +17,7 @@ from mailcall.model.states import Reason
 from mailcall.operations import status
 from mailcall.pipeline import gate, janitor, reconciler
 from mailcall.pipeline.context import Context
+from mailcall.pipeline.tasks import run_to_end
 from mailcall.pipeline.worker import Worker
 
 Progress = Callable[[RunStatus], None]
@@ -60,7 +61,11 @@ class _Follower:
     def _tidy_up(self) -> bool:
         """Do what a worker does between batches. Say whether there is more to do."""
         janitor.sweep(self.context)
-        reconciler.apply_policies(self.context)
+        # `run` is about to give its verdict, so it does not wait for a delivery's turn.
+        only_run, stopped = self.only_run, self.stop.is_set
+        run_to_end(
+            reconciler.reconcile(self.context, stopped, only_run=only_run, at_once=bool(only_run))
+        )
         with self.context.database.read() as tx:
             return bool(self._busy_runs(tx))
 

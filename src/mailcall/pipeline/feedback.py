@@ -2,14 +2,13 @@
 
 from dataclasses import replace
 from datetime import timedelta
-from enum import StrEnum
 from functools import partial
 
 from mailcall.ledger import events, suppressions
 from mailcall.ledger.database import AnyRow, Transaction, to_millis
 from mailcall.ledger.suppressions import ALL_REPORTS, Entry
 from mailcall.model.address import comparable
-from mailcall.model.events import Event, EventKind
+from mailcall.model.events import Effect, Event, EventKind
 from mailcall.model.states import Reason
 from mailcall.model.text import storable
 from mailcall.pipeline import brakes
@@ -17,14 +16,6 @@ from mailcall.pipeline.context import Context
 
 SOFT_BOUNCES_IN_A_ROW = 3
 _MATCH_BY_ADDRESS_FOR = timedelta(days=14)
-
-
-class Effect(StrEnum):
-    UNMATCHED = "unmatched"
-    REPEATED = "repeated"
-    RECORDED = "recorded"
-    SETTLED = "settled"
-    """Recorded, and it proved a delivery sent that was not known to be."""
 
 
 def apply(context: Context, event: Event) -> Effect:

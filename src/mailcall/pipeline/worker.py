@@ -92,7 +92,8 @@ class Worker:
             group.create_task(repeat(dispatch, seconds=pause, stop=stop, wake=wake))
             group.create_task(Crew(context, queue, on_claim=wake.set).send_until(stop))
             every(_SWEEP_SECONDS, janitor.sweep)
-            every(_RECONCILE_SECONDS, reconciler.apply_policies)
+            reconcile = partial(reconciler.reconcile, context, stop.is_set, only_run=self._only_run)
+            group.create_task(repeat(reconcile, seconds=_RECONCILE_SECONDS, stop=stop))
             if self._only_run is None:
                 every(_PRUNE_SECONDS, partial(pruner.tend, stop=stop.is_set))
             self._started.set_result(None)

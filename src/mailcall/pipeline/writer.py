@@ -106,7 +106,7 @@ class Writer:
             self.brakes_applied += brakes.if_failing(tx, context, run_id)
         if gate.quiet_ends(tx, context):
             return set()
-        granted = claims.intend(tx, group.intents, context.lease)
+        granted = claims.intend(tx, group.intents, context.lease, context.account)
         if granted and (rate := context.settings.mailer.rate):
             rates.use(tx, context.scope, rate, len(granted))
         return granted

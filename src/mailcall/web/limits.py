@@ -4,11 +4,10 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from mailcall.web import webhooks
 from mailcall.web.errors import refusal
 
 MAX_BODY_BYTES = 256 * 1024
-
-_TOO_LARGE = f"The body is larger than {MAX_BODY_BYTES // 1024} KiB."
 
 
 class BodyLimit:
@@ -16,17 +15,19 @@ class BodyLimit:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        limit = webhooks.MAX_BODY_BYTES if scope.get("path") == webhooks.PATH else MAX_BODY_BYTES
+        too_large = f"The body is larger than {limit // 1024} KiB."
         received = 0
 
         async def receive_within_limit() -> Message:
             nonlocal received
             message = await receive()
             received += len(message.get("body", b""))
-            if received > MAX_BODY_BYTES:
-                raise HTTPException(413, _TOO_LARGE)
+            if received > limit:
+                raise HTTPException(413, too_large)
             return message
 
         # The server has already refused a length that is not a number.
         declared = int(Headers(raw=scope.get("headers", [])).get("content-length", 0))
-        app = refusal(413, _TOO_LARGE) if declared > MAX_BODY_BYTES else self._app
+        app = refusal(413, too_large) if declared > limit else self._app
         await app(scope, receive_within_limit, send)

@@ -49,6 +49,19 @@ def upgrade() -> None:
     )
     op.create_index("dead_letters_by_age", "dead_letters", ["scope", "at"])
     op.create_table(
+        "erasures",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("hashes", sa.JSON(), nullable=False),
+        sa.Column("requested_at", sa.BigInteger(), nullable=False),
+        sa.Column("lease_until", sa.BigInteger(), nullable=False),
+        sa.Column("cleared", sa.Boolean(), server_default=sa.false(), nullable=False),
+        sa.Column("completed_at", sa.BigInteger()),
+        sa.Column("counts", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="erasures_pkey"),
+    )
+    op.create_index("erasures_by_end", "erasures", ["tenant", "completed_at"])
+    op.create_table(
         "events",
         sa.Column("id", ID, nullable=False),
         sa.Column("fingerprint", sa.LargeBinary(), nullable=False),

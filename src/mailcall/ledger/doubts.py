@@ -1,0 +1,116 @@
+"""Unknown deliveries: when to ask about each, and whether its mail may be replayed."""
+
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from mailcall.ledger import bars
+from mailcall.ledger.database import Transaction
+from mailcall.ledger.scope import Scope
+from mailcall.ledger.sql import among, one_of
+from mailcall.ledger.tables import VersionState, attempts, deliveries, runs, snapshots, versions
+from mailcall.model.outcome import Verdict
+from mailcall.model.states import DeliveryState, Reason
+
+_IS_UNKNOWN = one_of(deliveries.c.state, DeliveryState.UNKNOWN)
+
+
+class Doubt(NamedTuple):
+    id: int
+    run_id: int
+    version_id: int
+    send_key: str
+    deliver_at: int
+    since: int
+    ask_at: int | None
+
+
+class Standing(NamedTuple):
+    may_replay: bool
+    is_stopped: bool
+    """Its run is paused or held, which may pass."""
+
+
+def count(tx: Transaction, scope: Scope) -> int:
+    return int(tx.execute(sa.select(sa.func.count()).where(_unknown_in(scope))).scalar_one())
+
+
+def to_ask(tx: Transaction, scope: Scope, run_id: int | None, *, at_once: bool) -> list[Doubt]:
+    """List those whose turn has come, or `at_once` all of them, the longest waiting first."""
+    row, turn = deliveries.c, sa.func.coalesce(deliveries.c.ask_at, 0)
+    mail = (row.version_id, row.send_key, row.deliver_at)
+    query = sa.select(row.id, row.run_id, *mail, row.due_at, row.ask_at)
+    query = query.where(_unknown_in(scope)).order_by(turn, row.id)
+    if run_id is not None:
+        query = query.where(row.run_id == run_id)
+    return [Doubt(*each) for each in tx.execute(query if at_once else query.where(turn <= tx.now))]
+
+
+def take_turn(tx: Transaction, doubt: Doubt, next_at: int) -> bool:
+    """Of all who listed this doubt, let one ask."""
+    unchanged = _still(doubt).where(deliveries.c.ask_at.is_not_distinct_from(doubt.ask_at))
+    return bool(tx.execute(unchanged.values(ask_at=next_at)).rowcount)
+
+
+def postpone(tx: Transaction, ids: list[int], pause: int) -> None:
+    until = tx.now + pause
+    sooner = sa.func.coalesce(deliveries.c.ask_at, 0) < until
+    chosen = deliveries.update().where(among(deliveries.c.id, "ids"), sooner)
+    tx.execute(chosen.values(ask_at=until), {"ids": ids})
+
+
+def note_no_evidence(tx: Transaction, doubt: Doubt) -> None:
+    tx.execute(_still(doubt).values(asked_at=tx.now))
+
+
+def was_asked(*, after: int = 0) -> sa.ColumnElement[bool]:
+    """The provider had no evidence when the delivery had been unknown for this long."""
+    return deliveries.c.asked_at - deliveries.c.due_at >= after
+
+
+def standing(tx: Transaction, doubt: Doubt, *, account: int, window: int) -> Standing:
+    """A replay is safe if the account still knows the key, and the mail is the one that it saw."""
+    of_another_version = sa.exists().where(
+        attempts.c.delivery_id == deliveries.c.id,
+        attempts.c.version_id != doubt.version_id,
+        attempts.c.verdict == Verdict.UNKNOWN,
+    )
+    query = (
+        sa.select(sa.or_(runs.c.paused, runs.c.hold.is_not(None)))
+        .select_from(deliveries.join(runs).join(versions, versions.c.id == deliveries.c.version_id))
+        .where(deliveries.c.id == doubt.id, _IS_UNKNOWN, ~bars.IS_BARRED, ~runs.c.cancelled)
+        .where(deliveries.c.account == account, deliveries.c.intended_at > tx.now - window)
+        .where(versions.c.id == doubt.version_id, versions.c.state == VersionState.READY)
+        .where(runs.c.version_id == doubt.version_id, deliveries.c.deliver_at == doubt.deliver_at)
+        .where(~of_another_version)
+    )
+    is_stopped = tx.execute(query).scalar()
+    return Standing(is_stopped is not None, bool(is_stopped))
+
+
+def snapshot(tx: Transaction, doubt: Doubt) -> bytes | None:
+    query = sa.select(snapshots.c.data).where(
+        snapshots.c.version_id == doubt.version_id, snapshots.c.send_key == doubt.send_key
+    )
+    return tx.execute(query).scalar()
+
+
+def unproven_keys(tx: Transaction, scope: Scope) -> set[str]:
+    """The mails that were ever in doubt and lack proof, whatever has been decided about them."""
+    doubted = sa.select(attempts.c.delivery_id).where(attempts.c.verdict == Verdict.UNKNOWN)
+    unproven = sa.or_(
+        deliveries.c.state != DeliveryState.SENT, deliveries.c.reason == Reason.ASSUMED
+    )
+    query = sa.select(deliveries.c.send_key).join(runs).where(scope.owns_run, unproven)
+    return set(tx.execute(query.where(deliveries.c.id.in_(doubted))).scalars())
+
+
+def _unknown_in(scope: Scope) -> sa.ColumnElement[bool]:
+    ours = sa.select(runs.c.id).where(scope.owns_run).correlate(None)
+    return sa.and_(deliveries.c.run_id.in_(ours), _IS_UNKNOWN)
+
+
+def _still(doubt: Doubt) -> sa.Update:
+    return deliveries.update().where(
+        deliveries.c.id == doubt.id, _IS_UNKNOWN, deliveries.c.due_at == doubt.since
+    )

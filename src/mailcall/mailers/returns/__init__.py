@@ -1,0 +1,1 @@
+"""What comes back about mail sent over SMTP: bounces, complaints and the relay's log."""

@@ -1,0 +1,28 @@
+"""The route for the provider's webhooks. Its own proof stands in for a token."""
+
+from fastapi import APIRouter, HTTPException, Request
+from fastapi.concurrency import run_in_threadpool
+
+from mailcall.model.errors import WebhookRefusedError
+from mailcall.project import Project
+
+PATH = "/webhooks/mailer"
+# SendGrid posts a batch once it reaches about 768 KB.
+MAX_BODY_BYTES = 2 * 1024 * 1024
+
+router = APIRouter()
+
+
+@router.post(PATH)
+async def receive(request: Request) -> dict[str, bool]:
+    """Answer 200 only when the news is on disk, since the provider then forgets it."""
+    project: Project = request.app.state.project
+    try:
+        await run_in_threadpool(project.receive_webhook, request.headers, await request.body())
+    except WebhookRefusedError as error:
+        # Never 403, after which Postmark gives up, though a wrong secret can be mended.
+        # SNS sends Basic credentials only when it is challenged for them.
+        raise HTTPException(
+            401, str(error), {"WWW-Authenticate": 'Basic realm="mailcall"'}
+        ) from None
+    return {"ok": True}
