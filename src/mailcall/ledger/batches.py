@@ -40,10 +40,19 @@ _NEXT_DUE = (
     .order_by(deliveries.c.due_at, deliveries.c.id)
     .limit(sa.bindparam("count"))
 )
+_IN_QUEUE = batches.select().where(batches.c.run_id == sa.bindparam("run"))
+_ADD = batches.insert()
+_REMOVE = batches.delete().where(batches.c.name.in_(sa.bindparam("names", expanding=True)))
+_PACE = sa.select(paces.c.micros, paces.c.at).where(paces.c.run_id == sa.bindparam("run"))
+# Both databases spell this alike, but SQLAlchemy has a construct for each.
+_RECORD_PACE = sa.text(
+    "INSERT INTO paces (run_id, micros, at) VALUES (:run, :micros, :at) ON CONFLICT (run_id)"
+    " DO UPDATE SET micros = (paces.micros + excluded.micros) / 2, at = excluded.at"
+)
 
 
 def in_queue(tx: Transaction, run_id: int) -> list[Batch]:
-    return [Batch(*row) for row in tx.execute(batches.select().where(batches.c.run_id == run_id))]
+    return [Batch(*row) for row in tx.execute(_IN_QUEUE, {"run": run_id})]
 
 
 def next_due(
@@ -55,12 +64,12 @@ def next_due(
 
 
 def add(tx: Transaction, batch: Batch) -> None:
-    tx.execute(batches.insert(), {name: getattr(batch, name) for name in batches.c.keys()})  # noqa: SIM118
+    tx.execute(_ADD, {name: getattr(batch, name) for name in batches.c.keys()})  # noqa: SIM118
 
 
 def remove(tx: Transaction, names: Sequence[str]) -> None:
     if names:
-        tx.execute(batches.delete().where(batches.c.name.in_(names)))
+        tx.execute(_REMOVE, {"names": list(names)})
 
 
 def forget_published(tx: Transaction, run_id: int) -> None:
@@ -69,12 +78,10 @@ def forget_published(tx: Transaction, run_id: int) -> None:
 
 
 def pace(tx: Transaction, run_id: int) -> Pace | None:
-    row = tx.execute(sa.select(paces.c.micros, paces.c.at).where(paces.c.run_id == run_id)).first()
+    row = tx.execute(_PACE, {"run": run_id}).first()
     return Pace(*row) if row else None
 
 
 def record_pace(tx: Transaction, run_id: int, micros: int) -> None:
     """Each batch counts for half, so that the size follows a relay that slows down."""
-    insert = tx.upsert(paces).values(run_id=run_id, micros=micros, at=tx.now)
-    blend = {"micros": (paces.c.micros + micros) // 2, "at": tx.now}
-    tx.execute(insert.on_conflict_do_update(index_elements=["run_id"], set_=blend))
+    tx.execute(_RECORD_PACE, {"run": run_id, "micros": micros, "at": tx.now})

@@ -15,18 +15,21 @@ class Cursor:
     position: int
 
 
+_LOCK = (
+    sa.select(cursors.c.first_seen, cursors.c.position)
+    .where(cursors.c.scope == sa.bindparam("scope"), cursors.c.report == sa.bindparam("report"))
+    .with_for_update()
+)
+
+
 def lock(tx: Transaction, scope: Scope, report: str) -> Cursor:
     """A new report starts from now. The lock is what lets schedulers do without a leader."""
-    query = sa.select(cursors.c.first_seen, cursors.c.position).where(_of(scope, report))
-    while (row := tx.execute(query.with_for_update()).first()) is None:
-        new = {"scope": scope.name, "report": report, "first_seen": tx.now, "position": tx.now}
-        tx.insert_new(cursors, [new])
+    key = {"scope": scope.name, "report": report}
+    while (row := tx.execute(_LOCK, key).first()) is None:
+        tx.insert_new(cursors, [{**key, "first_seen": tx.now, "position": tx.now}])
     return Cursor(*row)
 
 
 def advance(tx: Transaction, scope: Scope, report: str, position: int) -> None:
-    tx.execute(cursors.update().where(_of(scope, report)).values(position=position))
-
-
-def _of(scope: Scope, report: str) -> sa.ColumnElement[bool]:
-    return sa.and_(cursors.c.scope == scope.name, cursors.c.report == report)
+    its = cursors.update().where(cursors.c.scope == scope.name, cursors.c.report == report)
+    tx.execute(its.values(position=position))

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import sqlalchemy as sa
+
 from mailcall.ledger.database import Transaction
 from mailcall.ledger.scope import Scope
 from mailcall.ledger.tables import holds
@@ -19,6 +21,13 @@ class Hold:
     probes: int
 
 
+_CURRENT = (
+    holds.select()
+    .where(holds.c.key.in_([sa.bindparam("of_scope"), sa.bindparam("of_run")]))
+    .order_by(holds.c.probe_at.desc())
+)
+
+
 def key_for(scope: Scope, run_id: int, reason: Reason | None) -> str:
     """Each run has its own sender and artifacts, so a fault there must not hold up the others."""
     of_one_run = reason in (Reason.SENDER_REFUSED, Reason.STORE_UNREACHABLE)
@@ -26,9 +35,8 @@ def key_for(scope: Scope, run_id: int, reason: Reason | None) -> str:
 
 
 def current(tx: Transaction, scope: Scope, run_id: int) -> Hold | None:
-    both = (scope.name, key_for(scope, run_id, Reason.SENDER_REFUSED))
-    query = holds.select().where(holds.c.key.in_(both)).order_by(holds.c.probe_at.desc())
-    row = tx.execute(query).first()
+    both = {"of_scope": scope.name, "of_run": key_for(scope, run_id, Reason.SENDER_REFUSED)}
+    row = tx.execute(_CURRENT, both).first()
     return Hold(*row) if row else None
 
 

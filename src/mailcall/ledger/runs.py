@@ -1,12 +1,14 @@
 """Runs: one for each period of a report."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
 
 from mailcall.ledger.database import Transaction, to_instant, to_millis
-from mailcall.ledger.scope import Scope
+from mailcall.ledger.scope import OWNS_RUN, Scope
 from mailcall.ledger.selectors import any_in
 from mailcall.ledger.sql import one_of, unindexed
 from mailcall.ledger.tables import Phase, runs
@@ -101,7 +103,33 @@ _CORRECTION_MARK = "_correction"
 IS_SENDABLE = sa.and_(runs.c.phase == Phase.OPEN, ~runs.c.paused, runs.c.hold.is_(None))
 UNFINISHED = (Phase.PLANNED, Phase.BUILDING, Phase.OPEN)
 
-_HAS_UNSETTLED = any_in(runs.c.id, *UNSETTLED)
+# Statements that are polled are made once: making one costs several times more than running it.
+_GET = runs.select().where(runs.c.id == sa.bindparam("run"))
+_FIND = _GET.where(OWNS_RUN)
+_LOCK = _GET.with_for_update(key_share=True)
+_UPDATE = runs.update().where(runs.c.id == sa.bindparam("run")).returning(runs)
+_LOCK_SENDABLE = (
+    runs.select()
+    .where(OWNS_RUN, IS_SENDABLE)
+    .order_by(runs.c.mailable, runs.c.id)
+    .with_for_update(key_share=True, skip_locked=True)
+)
+_LOCK_ONE_SENDABLE = _LOCK_SENDABLE.where(runs.c.id == sa.bindparam("run"))
+_FAILED_SINCE = runs.select().where(
+    OWNS_RUN,
+    runs.c.report == sa.bindparam("report"),
+    runs.c.send_at >= sa.bindparam("since"),
+    one_of(unindexed(runs.c.phase), Phase.FAILED),
+    runs.c.started_at.is_not(None),
+)
+_IS_SETTLED = sa.and_(runs.c.phase == Phase.OPEN, ~any_in(runs.c.id, *UNSETTLED))
+# It waits for a dispatcher's lock: a `run` on its way out has no later pass to count on.
+_LOCK_SETTLED = (
+    sa.select(runs.c.id)
+    .where(OWNS_RUN, _IS_SETTLED)
+    .order_by(runs.c.id)
+    .with_for_update(key_share=True)
+)
 
 
 def create(tx: Transaction, scope: Scope, report: str, period: Period) -> Run:
@@ -137,21 +165,20 @@ def corrections(tx: Transaction, original: Run) -> list[Run]:
 
 
 def find(tx: Transaction, scope: Scope, run_id: int) -> Run | None:
-    return next(iter(_all(tx, runs.select().where(scope.owns_run, runs.c.id == run_id))), None)
+    return next(iter(_all(tx, _FIND, scope.bind(run=run_id))), None)
 
 
 def in_phase(tx: Transaction, scope: Scope, *phases: Phase, report: str | None = None) -> list[Run]:
     """List runs, the oldest first."""
-    query = runs.select().where(scope.owns_run, one_of(runs.c.phase, *phases))
-    found = (run for run in _all(tx, query) if report in (None, run.report))
+    found = (
+        run for run in _all(tx, _in_phase(*phases), scope.bind()) if report in (None, run.report)
+    )
     return sorted(found, key=lambda run: (run.send_at, run.id))
 
 
 def failed_since(tx: Transaction, scope: Scope, report: str, send_at: int) -> list[Run]:
     """List the runs that the scheduler started, and whose build failed."""
-    recent = runs.select().where(scope.owns_run, runs.c.report == report, runs.c.send_at >= send_at)
-    failed = one_of(unindexed(runs.c.phase), Phase.FAILED)
-    return _all(tx, recent.where(failed, runs.c.started_at.is_not(None)))
+    return _all(tx, _FAILED_SINCE, scope.bind(report=report, since=send_at))
 
 
 def latest_built(tx: Transaction, scope: Scope, report: str) -> Run | None:
@@ -174,13 +201,12 @@ def overlapping(tx: Transaction, run: Run) -> Run | None:
 
 
 def get(tx: Transaction, run_id: int) -> Run:
-    return Run(*tx.execute(runs.select().where(runs.c.id == run_id)).one())
+    return Run(*tx.execute(_GET, {"run": run_id}).one())
 
 
 def lock(tx: Transaction, run_id: int) -> Run:
     """Whoever changes a run as a whole takes this first, which puts such changes in order."""
-    locked = runs.select().where(runs.c.id == run_id).with_for_update(key_share=True)
-    return Run(*tx.execute(locked).one())
+    return Run(*tx.execute(_LOCK, {"run": run_id}).one())
 
 
 def search(
@@ -197,15 +223,11 @@ def search(
 
 def lock_sendable(tx: Transaction, scope: Scope, only: int | None = None) -> list[Run]:
     """Lock the runs that may send, the smallest first, but none that another node is busy with."""
-    query = runs.select().where(scope.owns_run, IS_SENDABLE).order_by(runs.c.mailable, runs.c.id)
-    if only is not None:
-        query = query.where(runs.c.id == only)
-    return _all(tx, query.with_for_update(key_share=True, skip_locked=True))
+    return _all(tx, _LOCK_SENDABLE if only is None else _LOCK_ONE_SENDABLE, scope.bind(run=only))
 
 
 def update(tx: Transaction, run_id: int, **values: object) -> Run:
-    updating = runs.update().where(runs.c.id == run_id).values(values)
-    return Run(*tx.execute(updating.returning(runs)).one())
+    return Run(*tx.execute(_UPDATE, {"run": run_id, **values}).one())
 
 
 def reopen(tx: Transaction, run_id: int) -> None:
@@ -217,20 +239,24 @@ def reopen(tx: Transaction, run_id: int) -> None:
 
 def finish_settled(tx: Transaction, scope: Scope) -> list[Run]:
     """Close the runs that have nothing left to send."""
-    settled = sa.and_(scope.owns_run, runs.c.phase == Phase.OPEN, ~_HAS_UNSETTLED)
-    # It waits for a dispatcher's lock: a `run` on its way out has no later pass to count on.
-    in_order = sa.select(runs.c.id).where(settled).order_by(runs.c.id)
-    locked = tx.execute(in_order.with_for_update(key_share=True)).scalars().all()
+    locked = tx.execute(_LOCK_SETTLED, scope.bind()).scalars().all()
     if not locked:
         return []
     # A second statement sees what a `reopen` committed just before we took the lock.
-    finishing = runs.update().where(runs.c.id.in_(locked), settled)
+    finishing = runs.update().where(runs.c.id.in_(locked), _IS_SETTLED)
     rows = tx.execute(finishing.values(phase=Phase.DONE, finished_at=tx.now).returning(runs))
     return [Run(*row) for row in rows]
 
 
-def _all(tx: Transaction, query: sa.Select[*tuple[Any, ...]]) -> list[Run]:
-    return [Run(*row) for row in tx.execute(query)]
+@cache
+def _in_phase(*phases: Phase) -> sa.Select[*tuple[Any, ...]]:
+    return runs.select().where(OWNS_RUN, one_of(runs.c.phase, *phases))
+
+
+def _all(
+    tx: Transaction, query: sa.Select[*tuple[Any, ...]], bound: Mapping[str, object] | None = None
+) -> list[Run]:
+    return [Run(*row) for row in tx.execute(query, bound)]
 
 
 def _same_report(run: Run) -> sa.ColumnElement[bool]:

@@ -9,6 +9,11 @@ from mailcall.ledger.database import Database
 from mailcall.ledger.tables import identity, runs
 from mailcall.model.keys import Keys
 
+OWNS_RUN = sa.and_(
+    runs.c.tenant == sa.bindparam("of_tenant"), runs.c.rehearsal == sa.bindparam("of_rehearsal")
+)
+"""`Scope.owns_run` for a statement that is made once. Execute it with `Scope.bind`."""
+
 
 @dataclass(frozen=True)
 class Scope:
@@ -32,6 +37,9 @@ class Scope:
         """Opaque, because it travels in queue messages."""
         return self.keys.digest("scope", "rehearsal" if self.rehearsal else "real", size=8).hex()
 
-    @property
+    def bind(self, **more: object) -> dict[str, object]:
+        return {"of_tenant": self.tenant, "of_rehearsal": self.rehearsal, **more}
+
+    @cached_property
     def owns_run(self) -> sa.ColumnElement[bool]:
         return sa.and_(runs.c.tenant == self.tenant, runs.c.rehearsal == self.rehearsal)

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from mailcall.ledger import artifacts, runs
 from mailcall.ledger.database import Transaction
-from mailcall.ledger.scope import Scope
+from mailcall.ledger.scope import OWNS_RUN, Scope
 from mailcall.ledger.tables import Phase, VersionState, snapshots, versions
 from mailcall.ledger.tables import runs as runs_table
 from mailcall.model.states import DeliveryState, Reason
@@ -70,6 +70,20 @@ _BUILDS_AHEAD = _builds_ahead()
 # A query that hangs every period must not take all of the builders.
 _BUILDS_A_REPORT = 2
 
+_TAKE_UNATTENDED = (
+    versions.update()
+    .where(
+        versions.c.state == VersionState.BUILDING,
+        sa.exists().where(runs_table.c.id == versions.c.run_id, OWNS_RUN),
+        sa.func.coalesce(versions.c.lease_until, 0) <= sa.bindparam("now"),
+        sa.func.coalesce(versions.c.republish_at, 0) <= sa.bindparam("now"),
+    )
+    .values(republish_at=sa.bindparam("until"))
+    .returning(versions.c.run_id, versions.c.id)
+)
+_TAKE_IN_TURN = _TAKE_UNATTENDED.where(_BUILDS_AHEAD < _BUILDS_A_REPORT)
+_TAKE_OF_RUN = _TAKE_UNATTENDED.where(versions.c.run_id == sa.bindparam("run"))
+
 
 def request(tx: Transaction, run: runs.Run) -> int:
     """Ask for a locked run's next version, or for another try at one that is not complete."""
@@ -94,20 +108,11 @@ def take_unattended(
     tx: Transaction, scope: Scope, lease: int, only_run: int | None = None
 ) -> list[tuple[int, int]]:
     """Give the run and version of each build that is neither queued nor under way."""
-    unattended = versions.update().where(
-        versions.c.state == VersionState.BUILDING,
-        _in_scope(scope),
-        _nobody_builds(tx),
-        sa.func.coalesce(versions.c.republish_at, 0) <= tx.now,
-    )
-    if only_run is not None:
-        unattended = unattended.where(versions.c.run_id == only_run)
+    if only_run is None:
+        taking, bound = _TAKE_IN_TURN, scope.bind(now=tx.now, until=tx.now + lease)
     else:
-        unattended = unattended.where(_BUILDS_AHEAD < _BUILDS_A_REPORT)
-    taken = unattended.values(republish_at=tx.now + lease)
-    return [
-        (run, id_) for run, id_ in tx.execute(taken.returning(versions.c.run_id, versions.c.id))
-    ]
+        taking, bound = _TAKE_OF_RUN, scope.bind(now=tx.now, until=tx.now + lease, run=only_run)
+    return [(run, id_) for run, id_ in tx.execute(taking, bound)]
 
 
 def forget_published(tx: Transaction, run_id: int) -> None:

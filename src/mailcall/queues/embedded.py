@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import TypeVar
 
-from sqlalchemy import ColumnElement, Select, delete, insert, select, update
+from sqlalchemy import and_, bindparam, delete, insert, select, update
 
 from mailcall.config.settings import QueueSettings
 from mailcall.ledger.database import Database, to_millis
+from mailcall.ledger.sql import among
 from mailcall.ledger.tables import dead_letters, messages
 from mailcall.model.errors import LedgerError, QueueError
 from mailcall.queues.consumer import Consumer, DeadLetter, Message
@@ -18,6 +19,36 @@ from mailcall.queues.guard import check_limits
 from mailcall.queues.port import Handler, Limits, Queue
 
 T = TypeVar("T")
+
+# Statements that are polled are made once: making one costs several times more than running it.
+_DUE = (
+    select(messages.c.id)
+    .where(messages.c.scope == bindparam("scope"), messages.c.lane == bindparam("lane"))
+    .where(messages.c.visible_at <= bindparam("now"))
+    .order_by(messages.c.visible_at, messages.c.id)
+)
+_FIRST_DUE = _DUE.limit(1)
+# SQLite leaves out the row lock: its write transactions already take turns.
+_LOCK_DUE = (
+    _DUE.add_columns(messages.c.receives, messages.c.body)
+    .limit(bindparam("count"))
+    .with_for_update(skip_locked=True)
+)
+_TAKE = (
+    update(messages)
+    .where(among(messages.c.id, "ids"))
+    .values(
+        receipt=bindparam("held_by"),
+        receives=messages.c.receives + 1,
+        visible_at=bindparam("until"),
+    )
+)
+_STILL_HELD = and_(
+    messages.c.id == bindparam("message"), messages.c.receipt == bindparam("held_by")
+)
+_POSTPONE = update(messages).where(_STILL_HELD).values(visible_at=bindparam("until"))
+_REMOVE = delete(messages).where(_STILL_HELD)
+_INSERT = insert(messages)
 
 
 def create(
@@ -98,45 +129,30 @@ class EmbeddedQueue:
             rows = [
                 {**common, "lane": each.lane.value, "body": each.encode()} for each in envelopes
             ]
-            tx.execute(insert(messages), rows)
+            tx.execute(_INSERT, rows)
 
-    def _due(self, lane: Lane, now: int) -> Select[int]:
-        return (
-            select(messages.c.id)
-            .where(messages.c.scope == self._scope, messages.c.lane == lane.value)
-            .where(messages.c.visible_at <= now)
-            .order_by(messages.c.visible_at, messages.c.id)
-        )
+    def _due(self, lane: Lane, now: int) -> dict[str, object]:
+        return {"scope": self._scope, "lane": lane.value, "now": now}
 
     def _has_due(self, lane: Lane) -> bool:
         with self._database.read() as tx:
-            return tx.execute(self._due(lane, tx.now).limit(1)).first() is not None
+            return tx.execute(_FIRST_DUE, self._due(lane, tx.now)).first() is not None
 
     def _take(self, lane: Lane, limit: int) -> list[Message]:
         receipt = secrets.token_hex(16)
         with self._database.write() as tx:
-            # SQLite leaves out the row lock: its write transactions already take turns.
-            due = self._due(lane, tx.now).limit(limit).with_for_update(skip_locked=True)
-            rows = tx.execute(due.add_columns(messages.c.receives, messages.c.body)).all()
-            tx.execute(
-                update(messages)
-                .where(messages.c.id.in_([row.id for row in rows]))
-                .values(
-                    receipt=receipt,
-                    receives=messages.c.receives + 1,
-                    visible_at=tx.now + to_millis(self.visibility),
-                )
-            )
+            rows = tx.execute(_LOCK_DUE, {**self._due(lane, tx.now), "count": limit}).all()
+            ids, until = [row.id for row in rows], tx.now + to_millis(self.visibility)
+            tx.execute(_TAKE, {"ids": ids, "held_by": receipt, "until": until})
         return [Message(str(row.id), receipt, row.receives + 1, row.body) for row in rows]
 
     def _postpone(self, message: Message, span: timedelta) -> None:
         with self._database.write() as tx:
-            visible_at = tx.now + to_millis(span)
-            tx.execute(update(messages).where(_still_held(message)).values(visible_at=visible_at))
+            tx.execute(_POSTPONE, {**_held(message), "until": tx.now + to_millis(span)})
 
     def _remove(self, message: Message, letter: DeadLetter | None = None) -> None:
         with self._database.write() as tx:
-            removed = tx.execute(delete(messages).where(_still_held(message))).rowcount
+            removed = tx.execute(_REMOVE, _held(message)).rowcount
             if removed and letter:
                 tx.execute(
                     insert(dead_letters).values(
@@ -150,5 +166,5 @@ class EmbeddedQueue:
                 )
 
 
-def _still_held(message: Message) -> ColumnElement[bool]:
-    return (messages.c.id == int(message.id)) & (messages.c.receipt == message.receipt)
+def _held(message: Message) -> dict[str, object]:
+    return {"message": int(message.id), "held_by": message.receipt}
