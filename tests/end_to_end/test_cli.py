@@ -92,6 +92,7 @@ def test_failures_and_doubt_exit_1_until_they_are_settled(cli, project, smtp):
     assert "No such user" in cli("explain", "ann").stdout
 
     faults.clear()
+    cli("suppress", "remove", "ann")
     assert cli("retry", REPORT, "--json").json["changed"] == 1
     assert cli("resolve", REPORT, "--as", "sent", "--recipient", "bob", "--json").json["changed"]
     assert cli("run", *WHICH, "--json").json["counts"]["sent"] == 3

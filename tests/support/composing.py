@@ -20,7 +20,7 @@ PERIOD = Period(
 ANN = Address("ann@example.com", "Ann")
 
 
-def frozen(body="Hello", *, files=None, shared=None, **settings):
+def frozen(body="Hello", *, files=None, shared=None, public_url=None, **settings):
     files = {"t/mail.html": body, **(files or {})}
 
     def read(path):
@@ -35,7 +35,7 @@ def frozen(body="Hello", *, files=None, shared=None, **settings):
         "timezone": ZoneInfo("Europe/Berlin"),
     }
     report = ReportSettings.model_construct(**defaults | settings)
-    return freeze("weekly", report, PERIOD, shared or {}, read)
+    return freeze("weekly", report, PERIOD, shared or {}, read, public_url)
 
 
 def composer(*args, **kwargs):

@@ -1,16 +1,12 @@
 """Commands that read the ledger."""
 
-import csv
-import sys
 from typing import Annotated
 
 import typer
 
-from mailcall.cli.options import Json, Period, Report, Who, load_project
-from mailcall.cli.output import cell, print_json, print_table, say
+from mailcall.cli.options import Csv, Json, JsonLines, Period, Report, Who, load_project
+from mailcall.cli.output import cell, print_json, print_rows, print_table, say
 from mailcall.cli.runs import counts, current, print_run
-from mailcall.model.errors import UsageError
-from mailcall.model.spreadsheet import as_text
 
 app = typer.Typer()
 
@@ -48,23 +44,12 @@ def deliveries(
     report: Report,
     period: Period = None,
     state: Annotated[str | None, typer.Option(metavar="S", help="Only this state.")] = None,
-    json: Annotated[bool, typer.Option("--json", help="Write JSON Lines.")] = False,
-    as_csv: Annotated[bool, typer.Option("--csv", help="Write CSV for a spreadsheet.")] = False,
+    json: JsonLines = False,
+    as_csv: Csv = False,
 ) -> None:
     """List a run's deliveries, one row each."""
-    if json and as_csv:
-        raise UsageError("Choose one of --json and --csv.")
     found = load_project(context).deliveries(report, period=period, state=state)
-    rows = ([getattr(delivery, column) for column in _DELIVERY_COLUMNS] for delivery in found)
-    if json:
-        for delivery in found:
-            print_json(delivery)
-    elif as_csv:
-        writer = csv.writer(sys.stdout)
-        writer.writerow(_DELIVERY_COLUMNS)
-        writer.writerows([as_text(cell(value)) for value in row] for row in rows)
-    else:
-        print_table(_DELIVERY_COLUMNS, rows)
+    print_rows(_DELIVERY_COLUMNS, found, as_json=json, as_csv=as_csv)
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """Writing to standard output, for people or for programs."""
 
+import csv
 import json
 import re
 import sys
@@ -7,6 +8,9 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from itertools import chain, islice
 from typing import TYPE_CHECKING
+
+from mailcall.model.errors import UsageError
+from mailcall.model.spreadsheet import as_text
 
 if TYPE_CHECKING:
     from mailcall.model.results import Result
@@ -34,6 +38,24 @@ def cell(value: object) -> str:
 
         return format_instant(value)
     return "" if value is None else " ".join(str(value).split())
+
+
+def print_rows(
+    columns: Sequence[str], found: "Iterable[Result]", *, as_json: bool, as_csv: bool
+) -> None:
+    """Stream results as JSON Lines, as CSV or as a table."""
+    if as_json and as_csv:
+        raise UsageError("Choose one of --json and --csv.")
+    rows = ([getattr(each, column) for column in columns] for each in found)
+    if as_json:
+        for each in found:
+            print_json(each)
+    elif as_csv:
+        writer = csv.writer(sys.stdout)
+        writer.writerow(columns)
+        writer.writerows([as_text(cell(value)) for value in row] for row in rows)
+    else:
+        print_table(columns, rows)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -12,6 +12,7 @@ from mailcall.compose.headers import address_header, one_line, text_header
 from mailcall.compose.mime import multipart_entity, text_entity
 from mailcall.compose.plaintext import html_to_text
 from mailcall.compose.sandbox import Sandbox
+from mailcall.compose.unsubscribe import NAME, Unsubscribe
 from mailcall.model.address import Address
 from mailcall.model.errors import TemplateError
 from mailcall.model.mail import Mail
@@ -42,6 +43,8 @@ class Composer:
         self._text = plain.get_template(content.text) if content.text else None
         self._html = escaped.get_template(content.html) if content.html else None
         self._custom = {name: plain.get_template(path) for name, path in content.headers.items()}
+        has_link = content.public_url or content.unsubscribe
+        self._unsubscribe = Unsubscribe(content, plain) if has_link else None
 
         replaced = {name.lower() for name in content.headers}
         self._automatic = {
@@ -56,9 +59,18 @@ class Composer:
             ]
         )
 
-    def compose(self, snapshot: Snapshot, *, key: str, date: datetime) -> Mail:
-        """The same arguments give the same bytes. Raise TemplateError if filling fails."""
+    def compose(
+        self, snapshot: Snapshot, *, key: str, date: datetime, token: str | None = None
+    ) -> Mail:
+        """The same arguments give the same bytes. Raise TemplateError if filling fails.
+
+        `token` goes into the unsubscribe link. Without one, the link is that of a preview.
+        """
         names = {**self._builtins, **snapshot.columns, **snapshot.datasets, **self._common}
+        listed = {}
+        if self._unsubscribe:
+            names[NAME] = url = self._unsubscribe.url(names, token)
+            listed = self._unsubscribe.headers(url)
         subject = one_line(fill(self._subject, names, MAX_HEADER_CHARACTERS))
         html = fill(self._html, names) if self._html else None
         text = fill(self._text, names) if self._text else html_to_text(html or "")
@@ -75,6 +87,7 @@ class Composer:
                 address_header("To", to),
                 text_header("Subject", subject),
                 f"Date: {_date_text(date.astimezone(UTC))}\r\nMessage-ID: {message_id}\r\n",
+                *(f"{name}: {value}\r\n" for name, value in listed.items()),
                 *(text_header(name, value) for name, value in custom.items()),
             ]
             mime = "".join(lines).encode() + _body(text, html, key)
@@ -91,7 +104,7 @@ class Composer:
             subject=subject,
             text=text,
             html=html,
-            headers={"Message-ID": message_id, **self._automatic, **custom},
+            headers={"Message-ID": message_id, **self._automatic, **listed, **custom},
             mime=mime,
         )
 

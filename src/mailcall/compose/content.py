@@ -11,7 +11,7 @@ from mailcall.model.rows import Row
 
 # Fields are stored by name. A new one needs a default, so that stored versions still load, and a
 # higher number here, so that an older worker refuses what it would send incomplete.
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +28,10 @@ class Content:
     text: str | None
     headers: dict[str, str]
     shared: dict[str, list[Row]]
+    public_url: str | None = None
+    unsubscribe: str | None = None
+    """The name of the template for the team's own link, which comes before `public_url`."""
+    unsubscribe_headers: bool = True
 
     def encode(self) -> bytes:
         return pack(

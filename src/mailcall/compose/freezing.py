@@ -8,6 +8,7 @@ from jinja2 import TemplateSyntaxError, nodes
 from mailcall.compose.content import Content
 from mailcall.compose.headers import check_custom_name
 from mailcall.compose.sandbox import Sandbox, search_paths
+from mailcall.compose.unsubscribe import refuse_use_of_link
 from mailcall.config.settings import ReportSettings
 from mailcall.model.errors import ConfigError, TemplateError
 from mailcall.model.period import Period
@@ -24,6 +25,7 @@ def freeze(
     period: Period,
     shared: Mapping[str, list[Row]],
     read: Callable[[str], bytes],
+    public_url: str | None = None,
 ) -> Content:
     """`read` takes a path relative to the project, and raises OSError."""
     if not (report.html or report.text):
@@ -32,7 +34,8 @@ def freeze(
         check_custom_name(header)
     collector = _Collector(read)
     setting = f"mailcall.toml: reports.{name}"
-    return Content(
+    own_link = report.unsubscribe_url
+    content = Content(
         report=name,
         period=period,
         timezone=report.timezone.key,
@@ -47,7 +50,13 @@ def freeze(
         },
         templates=collector.sources,
         shared=dict(shared),
+        public_url=public_url,
+        unsubscribe=collector.add(f"{setting}.unsubscribe_url", own_link) if own_link else None,
+        unsubscribe_headers=report.unsubscribe_headers,
     )
+    if not (public_url or own_link):
+        refuse_use_of_link(content.templates, name)
+    return content
 
 
 class _Collector:

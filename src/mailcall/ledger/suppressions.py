@@ -1,18 +1,25 @@
 """Who must not be mailed. Entries belong to a tenant, and outlive its runs and its sources."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from operator import attrgetter
+from typing import Any
 
 import sqlalchemy as sa
 
-from mailcall.ledger.database import Transaction
+from mailcall.ledger.database import Transaction, to_instant
 from mailcall.ledger.scope import Scope
 from mailcall.ledger.tables import deliveries, runs, suppressions
+from mailcall.model.keys import Person
+from mailcall.model.results import Suppression
 from mailcall.model.states import Reason
 
 ALL_REPORTS = ""
 NOBODY = b""
 """In place of a hash that an entry does not match by."""
+
+_IDENTITY = ("address_hash", "id_hash", "report", "reason")
+_identity = attrgetter(*_IDENTITY)
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,3 +79,68 @@ def add_address_of(tx: Transaction, scope: Scope, delivery_id: int, reason: Reas
     )
     for address_hash, email in tx.execute(query.with_for_update(read=True)).all():
         add(tx, scope, [Entry(NOBODY, address_hash, reason, who=email or None)])
+
+
+def matching(tx: Transaction, people: Sequence[Person], report: str | None = None) -> list[Entry]:
+    """List the entries about these people: all of them, or those that stop one report."""
+    ids = {person.id_hash for person in people} - {NOBODY}
+    addresses = {person.address_hash for person in people} - {NOBODY}
+    query = sa.select(*(suppressions.c[field.name] for field in fields(Entry))).where(
+        sa.or_(suppressions.c.id_hash.in_(ids), suppressions.c.address_hash.in_(addresses)),
+        _stops(report),
+    )
+    return [Entry(*row) for row in tx.execute(query)]
+
+
+def only_new(tx: Transaction, entries: Sequence[Entry]) -> list[Entry]:
+    """Drop the entries that are there already, and those about someone who was erased."""
+    known = matching(tx, [Person(each.id_hash, each.address_hash) for each in entries])
+    erasures = [each for each in known if each.reason is Reason.ERASED]
+    erased = {hash_ for each in erasures for hash_ in (each.id_hash, each.address_hash)} - {NOBODY}
+    present = set(map(_identity, known))
+    return [
+        each
+        for each in entries
+        if _identity(each) not in present and erased.isdisjoint((each.id_hash, each.address_hash))
+    ]
+
+
+def remove(tx: Transaction, entries: Sequence[Entry]) -> None:
+    for entry in entries:
+        same = (suppressions.c[name] == getattr(entry, name) for name in _IDENTITY)
+        tx.execute(suppressions.delete().where(*same))
+
+
+def page(
+    tx: Transaction, scope: Scope, report: str | None, *, after: int, limit: int
+) -> dict[int, Suppression]:
+    """Give the next entries by their ids, the oldest first."""
+    query = suppressions.select().where(
+        suppressions.c.tenant == scope.tenant, suppressions.c.id > after, _stops(report)
+    )
+    return {
+        row.id: Suppression(
+            who=row.who, report=row.report or None, reason=row.reason, at=to_instant(row.at)
+        )
+        for row in tx.execute(query.order_by(suppressions.c.id).limit(limit))
+    }
+
+
+def address_behind(tx: Transaction, scope: Scope, address_hash: bytes) -> str | None:
+    query = _latest(scope, deliveries.c.email, deliveries.c.address_hash == address_hash)
+    return tx.execute(query).scalar() or None
+
+
+def address_hash_of(tx: Transaction, scope: Scope, id_hash: bytes) -> bytes:
+    query = _latest(scope, deliveries.c.address_hash, deliveries.c.id_hash == id_hash)
+    return tx.execute(query).scalar() or NOBODY
+
+
+def _latest(scope: Scope, column: sa.Column[Any], which: sa.ColumnElement[bool]) -> sa.Select[Any]:
+    of_tenant = sa.select(runs.c.id).where(runs.c.tenant == scope.tenant)
+    query = sa.select(column).where(deliveries.c.run_id.in_(of_tenant), which)
+    return query.order_by((deliveries.c.id + 0).desc()).limit(1)
+
+
+def _stops(report: str | None) -> sa.ColumnElement[bool]:
+    return sa.true() if report is None else suppressions.c.report.in_((ALL_REPORTS, report))

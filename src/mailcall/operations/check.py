@@ -71,3 +71,20 @@ def _check_report(settings: Settings, name: str, now: datetime) -> Iterator[Find
         yield Finding(subject=subject, level="ok", message=summary)
     for warning in run.warnings:
         yield Finding(subject=subject, level="warning", message=warning)
+    if gap := _unsubscribe_gap(settings, name):
+        yield Finding(subject=subject, level="warning", message=gap)
+
+
+def _unsubscribe_gap(settings: Settings, name: str) -> str | None:
+    report = settings.report(name)
+    if not report.unsubscribe_headers or "list-unsubscribe" in map(str.lower, report.headers):
+        return None
+    link = report.unsubscribe_url or settings.public_url
+    if link is None:
+        return (
+            "Recipients cannot unsubscribe. Set `public_url`, or the report's `unsubscribe_url`. "
+            "For mail that nobody may decline, set `unsubscribe_headers = false`."
+        )
+    if link.lower().startswith(("http:", "mailto:")):
+        return "The unsubscribe link is not https, so there is no one-click unsubscribe."
+    return None

@@ -35,4 +35,4 @@ def _freeze(
     def read(path: str) -> bytes:
         return (settings.root / path).read_bytes()
 
-    return freeze(report, settings.report(report), period, shared, read)
+    return freeze(report, settings.report(report), period, shared, read, settings.public_url)

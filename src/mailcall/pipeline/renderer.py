@@ -1,6 +1,7 @@
 """Turning claims into mails, without letting one deadly mail take the others with it."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
@@ -8,6 +9,7 @@ from mailcall.compose import Composer, Content, decode_snapshot
 from mailcall.ledger import artifacts, claims, versions
 from mailcall.ledger.claims import Claim, Settlement
 from mailcall.ledger.database import to_instant
+from mailcall.model import unsubscribe
 from mailcall.model.errors import DamagedArtifactError, StoreError, TemplateError
 from mailcall.model.mail import Mail
 from mailcall.model.outcome import Outcome, Verdict
@@ -24,10 +26,16 @@ _STRIKES_BEFORE_FAILURE = 3
 class FrozenVersion:
     composer: Composer
     frozen_at: int
+    sign: Callable[[bytes, bytes], str] | None
+    """Makes the unsubscribe token, if this version's link has one."""
 
-    def mail(self, snapshot: bytes, send_key: str, deliver_at: int) -> Mail:
-        date = to_instant(max(self.frozen_at, deliver_at))
-        return self.composer.compose(decode_snapshot(snapshot), key=send_key, date=date)
+    def mail(self, snapshot: bytes, claim: Claim) -> Mail:
+        return self.composer.compose(
+            decode_snapshot(snapshot),
+            key=claim.send_key,
+            date=to_instant(max(self.frozen_at, claim.deliver_at)),
+            token=self.sign(claim.id_hash, claim.address_hash) if self.sign else None,
+        )
 
 
 Loaded = FrozenVersion | StoreError | DamagedArtifactError
@@ -37,8 +45,9 @@ Loaded = FrozenVersion | StoreError | DamagedArtifactError
 def load_version(context: Context, version_id: int) -> FrozenVersion:
     with context.database.read() as tx:
         frozen_at = versions.frozen_at(tx, version_id)
-    content = storage.fetch(context, version_id, artifacts.CONTENT)
-    return FrozenVersion(Composer(Content.decode(content)), frozen_at)
+    content = Content.decode(storage.fetch(context, version_id, artifacts.CONTENT))
+    sign = partial(unsubscribe.sign, context.scope.keys, content.report)
+    return FrozenVersion(Composer(content), frozen_at, sign if content.public_url else None)
 
 
 class Renderer:
@@ -82,7 +91,7 @@ class Renderer:
             snapshot = claim.snapshot or await asyncio.to_thread(
                 storage.fetch, self._context, claim.version_id, claim.send_key
             )
-            return version.mail(snapshot, claim.send_key, claim.deliver_at)
+            return version.mail(snapshot, claim)
         except (TemplateError, StoreError, DamagedArtifactError) as error:
             return _setback(claim, error)
 
