@@ -1,15 +1,13 @@
 """Commands with which an operator steers a run."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from mailcall.cli.options import Json, Period, Recipient, Report, load_project
+from mailcall.cli.options import Json, Period, Recipient, Report, confirm, load_project
 from mailcall.cli.output import print_json, print_table, say
 from mailcall.cli.runs import print_run
-from mailcall.model.errors import UsageError
 from mailcall.model.states import MAY_HAVE_IT
 
 if TYPE_CHECKING:
@@ -184,12 +182,7 @@ def audit(
 
 
 def _confirm_correction(run: "RunStatus") -> None:
-    warning = f"This would mail up to {_reached(run):,} people again for {run.report} {run.period}."
-    if not sys.stdin.isatty():
-        raise UsageError(f"{warning} Add --yes to confirm. Nothing was changed.")
-    say(f"{warning} Go on? [y/N]", err=True)
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-        raise UsageError("Not confirmed. Nothing was changed.")
+    confirm(f"This would mail up to {_reached(run):,} people again for {run.report} {run.period}.")
 
 
 def _whom(entry: "AuditEntry") -> str | None:

@@ -97,10 +97,14 @@ class Transaction:
     ) -> sa.CursorResult[*tuple[Any, ...]]:
         return self.connection.execute(statement, parameters)
 
-    def take_turns(self, name: str) -> None:
-        """Wait until no other transaction has this name. On SQLite, writers always take turns."""
+    def take_turns(self, name: str, *, shared: bool = False) -> None:
+        """Wait until no other transaction has this name. On SQLite, writers always take turns.
+
+        Those that ask for it as `shared` do not wait for each other.
+        """
         if self.is_postgres:
-            self.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext(name))))
+            lock = sa.func.pg_advisory_xact_lock_shared if shared else sa.func.pg_advisory_xact_lock
+            self.execute(sa.select(lock(sa.func.hashtext(name))))
 
     def upsert(self, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
         """Start an INSERT that can take an ON CONFLICT clause."""
@@ -191,15 +195,33 @@ class Database:
             wait([running], _SQLITE_PATIENCE_SECONDS)
         return await asyncio.wrap_future(running)
 
+    def rewrite(self) -> None:
+        """Build a SQLite file anew, as `secure_delete` misses what a page split left behind."""
+        if not self.is_postgres:
+            with self._write_lock, self._transaction(self._engine, None) as tx:
+                _insist(tx.connection.connection.driver_connection, "VACUUM")
+
+    def empty_log(self) -> bool:
+        """Truncate SQLite's write-ahead log, which holds old pages. False if it is in use."""
+        if self.is_postgres:
+            return True
+        with self._write_lock, self._transaction(self._engine, None) as tx:
+            # Every writer waits for as long as we wait for the readers.
+            tx.execute(sa.text("PRAGMA busy_timeout = 250"))
+            try:
+                return not tx.execute(sa.text("PRAGMA wal_checkpoint(TRUNCATE)")).scalar()
+            finally:
+                tx.execute(sa.text(f"PRAGMA busy_timeout = {_SQLITE_BUSY_SECONDS * 1000}"))
+
     def close(self) -> None:
         self._threads.shutdown(wait=False)
         self._engine.dispose()
 
     @contextmanager
-    def _transaction(self, engine: sa.Engine, sqlite_begin: str) -> Iterator[Transaction]:
+    def _transaction(self, engine: sa.Engine, sqlite_begin: str | None) -> Iterator[Transaction]:
         try:
             with engine.begin() as connection:
-                if not self.is_postgres:
+                if sqlite_begin and not self.is_postgres:
                     _insist(connection.connection.driver_connection, sqlite_begin)
                 yield Transaction(connection, self.clock)
         except sa.exc.IntegrityError:

@@ -5,6 +5,7 @@ import errno
 import os
 import tempfile
 import time
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
@@ -25,6 +26,27 @@ def create(settings: MailerSettings, root: Path) -> "FileMailer":
     if not folder or "\0" in folder:
         raise ConfigError('mailer.url names no folder. Write, for example, "file://outbox".')
     return FileMailer(root / folder)
+
+
+def find_mails(folder: Path, keys: Collection[str]) -> Iterator[tuple[str, Path]]:
+    """Give the mails and the hidden drafts that have these send keys."""
+    with suppress(FileNotFoundError), os.scandir(folder) as entries:
+        for entry in entries:
+            key = entry.name.removeprefix(".").partition(".")[0]
+            if key in keys:
+                yield key, Path(entry.path)
+
+
+def remove_durably(paths: Sequence[Path]) -> None:
+    """No power cut brings them back."""
+    for path in paths:
+        path.unlink(missing_ok=True)
+    for folder in {path.parent for path in paths}:
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 class FileMailer:

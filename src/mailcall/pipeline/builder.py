@@ -9,7 +9,7 @@ from itertools import islice
 
 from mailcall.compose import encode_snapshot
 from mailcall.config.settings import ReportSettings
-from mailcall.ledger import artifacts, runs, versions
+from mailcall.ledger import artifacts, erasures, runs, versions
 from mailcall.ledger.database import Transaction, to_millis
 from mailcall.ledger.versions import Build, BuildLostError, SnapshotRow
 from mailcall.model.errors import LedgerError, MailcallError, SourceError, StoreError
@@ -109,7 +109,10 @@ def _build(context: Context, build: Build) -> None:
             versions.begin(tx, build, id_kind)
         rows = (_snapshot_row(context, build, member, times) for member in draft.audience)
         while chunk := _next_chunk(rows):
-            with storage.saving(context, build.version_id, _take_out_large(chunk)) as tx:
+            large = _take_out_large(chunk)
+            with storage.saving(context, build.version_id, large) as tx:
+                for send_key in erasures.blank_the_erased(tx, context.scope, chunk):
+                    large.pop(send_key, None)
                 versions.add_snapshots(tx, build, chunk, context.lease)
         tally = {"dropped": draft.audience.dropped, "zone_fallbacks": times.fallbacks}
     context.database.transact(lambda tx: publish(tx, context, build, **tally))

@@ -4,7 +4,7 @@ import logging
 
 from mailcall.ledger import batches, claims, rates, runs
 from mailcall.model.errors import StoreError
-from mailcall.pipeline import ramp, storage
+from mailcall.pipeline import eraser, ramp, storage
 from mailcall.pipeline.context import Context
 
 log = logging.getLogger(__name__)
@@ -18,6 +18,7 @@ def sweep(context: Context) -> None:
         rates.forget_expired(tx, context.scope)
     if rescued:
         log.info("leases expired", extra={"deliveries": rescued})
+    eraser.resume(context)
     with context.database.write() as tx:
         ramp.tend(tx, context)
     with context.database.write() as tx:

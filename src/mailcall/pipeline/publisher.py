@@ -1,6 +1,6 @@
 """Making a complete version sendable, in one transaction: nobody sees a part of an audience."""
 
-from mailcall.ledger import audience, overrides, runs, versions
+from mailcall.ledger import audience, erasures, overrides, runs, versions
 from mailcall.ledger.database import Transaction
 from mailcall.ledger.tables import Phase
 from mailcall.ledger.versions import Build
@@ -20,6 +20,7 @@ _LIFTED_BY_A_REVISION = (
 def publish(
     tx: Transaction, context: Context, build: Build, *, dropped: int, zone_fallbacks: int
 ) -> None:
+    erasures.exclude_erasing(tx, context.scope)
     run = runs.lock(tx, build.run.id)
     versions.complete(tx, build, dropped=dropped, zone_fallbacks=zone_fallbacks)
     is_first, mailable_before = run.version_id is None, run.mailable

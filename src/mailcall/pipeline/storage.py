@@ -33,7 +33,10 @@ def configured_store(settings: Settings) -> Store | None:
 
 @contextmanager
 def saving(context: Context, version_id: int, blobs: Mapping[str, bytes]) -> Iterator[Transaction]:
-    """Give a transaction that ends by recording the blobs, by send key. Then write any objects."""
+    """Give a transaction that ends by recording the blobs, by send key. Then write any objects.
+
+    A blob that is taken out of `blobs` during the transaction is neither recorded nor written.
+    """
     store, url = configured_store(context.settings), context.settings.artifacts
     new = [
         Artifact(version_id, key, len(data), sha256(data).digest(), data, None)
@@ -42,7 +45,7 @@ def saving(context: Context, version_id: int, blobs: Mapping[str, bytes]) -> Ite
     if not (store and url and new):
         with context.database.write() as tx:
             yield tx
-            artifacts.add(tx, new)
+            artifacts.add(tx, [each for each in new if each.send_key in blobs])
         return
     names = {key: secrets.token_hex(16) for key in blobs}
     prefix = _prefix(url.get_secret_value())
@@ -50,6 +53,7 @@ def saving(context: Context, version_id: int, blobs: Mapping[str, bytes]) -> Ite
     deadline = time.time() + _UPLOAD_SECONDS  # Unlike the monotonic clock, it counts a suspension.
     with context.database.write() as tx:
         yield tx
+        new = [each for each in new if each.send_key in blobs]
         artifacts.begin_upload(tx, new, longest=2 * _UPLOAD_SECONDS * 1000)
 
     def upload(key: str) -> None:
@@ -59,7 +63,8 @@ def saving(context: Context, version_id: int, blobs: Mapping[str, bytes]) -> Ite
 
     with ThreadPoolExecutor(_UPLOADS_AT_ONCE) as threads:
         list(threads.map(upload, blobs))
-    context.database.transact(lambda tx: artifacts.end_upload(tx, new))
+    if new:
+        context.database.transact(lambda tx: artifacts.end_upload(tx, new))
 
 
 def fetch(context: Context, version_id: int, send_key: str) -> bytes:

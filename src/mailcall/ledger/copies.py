@@ -1,0 +1,77 @@
+"""Reading all that the tables hold about a person."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from mailcall.ledger import people, quotes
+from mailcall.ledger.database import Transaction, to_instant
+from mailcall.ledger.people import Hashes
+from mailcall.ledger.scope import Scope
+from mailcall.ledger.tables import (
+    attempts,
+    audit,
+    deliveries,
+    events,
+    overrides,
+    snapshots,
+    suppressions,
+    versions,
+)
+from mailcall.model.results import CopyClass, format_instant
+
+
+class Held(NamedTuple):
+    kind: CopyClass
+    place: str
+    run_id: int | None
+    contents: dict[str, Any]
+
+
+class Frozen(NamedTuple):
+    run_id: int
+    version_id: int
+    number: int
+    send_key: str
+    recipient: str
+    email: str
+    detail: str | None
+    data: bytes | None
+
+
+def records(tx: Transaction, scope: Scope, hashes: Hashes) -> Iterator[Held]:
+    """Everything but the snapshots, whose data has yet to be fetched and decoded."""
+    theirs = people.is_their_delivery(scope, hashes)
+    run = deliveries.c.run_id
+    sources = (
+        (CopyClass.DELIVERY, deliveries, run, theirs,
+         ("recipient", "email", "state", "reason", "detail", "deliver_at")),
+        (CopyClass.ATTEMPT, attempts, run, theirs & (attempts.c.delivery_id == deliveries.c.id),
+         ("at", "verdict", "reason", "reply", "provider_id")),
+        (CopyClass.EVENT, events, run, theirs & (events.c.delivery_id == deliveries.c.id),
+         ("at", "source", "kind", "detail")),
+        (CopyClass.SUPPRESSION, suppressions, sa.null(), people.has_hash(suppressions, hashes),
+         ("at", "who", "report", "reason")),
+        (CopyClass.OVERRIDE, overrides, overrides.c.run_id, overrides.c.hash.in_(hashes),
+         ("barred", "deliver_at")),
+        (CopyClass.AUDIT, audit, audit.c.run_id, people.has_hash(audit, hashes),
+         ("at", "actor", "action", "detail")),
+    )  # fmt: skip
+    for kind, table, its_run, which, names in sources:
+        query = sa.select(its_run, *(table.c[name] for name in names)).where(which)
+        for run_id, *values in tx.execute(query.order_by(*table.primary_key)).all():
+            contents = dict(zip(names, values, strict=True))
+            for name in ("at", "deliver_at"):
+                if contents.get(name) is not None:
+                    contents[name] = format_instant(to_instant(contents[name]))
+            yield Held(kind, table.name, run_id, contents)
+    for quote in quotes.find(tx, scope, hashes):
+        yield Held(CopyClass.QUOTE, quote.column.table.name, quote.run_id, {"text": quote.text})
+
+
+def frozen(tx: Transaction, scope: Scope, hashes: Hashes) -> list[Frozen]:
+    columns = (snapshots.c.get(name, versions.c.get(name)) for name in Frozen._fields)
+    query = sa.select(*columns).join_from(snapshots, versions)
+    filled = query.where(people.is_their_snapshot(scope, hashes), snapshots.c.recipient != "")
+    return [Frozen(*row) for row in tx.execute(filled.order_by(snapshots.c.id))]

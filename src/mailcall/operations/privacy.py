@@ -1,0 +1,132 @@
+"""A person's right to see what is kept about them, and to have it removed."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from functools import cache
+from typing import Any
+
+from mailcall.compose import decode_snapshot
+from mailcall.config.settings import RetentionSettings
+from mailcall.ledger import artifacts, audit, copies, erasures, people, runs
+from mailcall.ledger.copies import Frozen, Held
+from mailcall.ledger.database import Transaction, to_instant
+from mailcall.ledger.erasures import Erasure
+from mailcall.ledger.people import Hashes
+from mailcall.ledger.runs import Run
+from mailcall.model.errors import DamagedArtifactError, UsageError
+from mailcall.model.results import Copy, CopyClass, Receipt
+from mailcall.pipeline import eraser, storage
+from mailcall.pipeline.context import Context
+
+MAX_PEOPLE = 500
+
+_OUT_OF_REACH = (
+    "backups and replicas",
+    "mails already sent, and the records of the relay or provider",
+    "your own sources",
+    "shared datasets and other people's rows that mention them",
+    "previews and exports that were saved",
+)
+_ON_POSTGRES = "PostgreSQL's dead rows until they are vacuumed and overwritten, and its WAL"
+
+# The setting of `[retention]` that ends a copy, by its table.
+_RETENTION = {
+    "deliveries": "deliveries",
+    "overrides": "deliveries",
+    "attempts": "attempts",
+    "events": "attempts",
+    "audit": "audit",
+    "alerts": "audit",
+}
+_CONTENT = (CopyClass.SNAPSHOT, CopyClass.ARTIFACT, CopyClass.OUTBOX)
+
+
+def erase(context: Context, who: Iterable[str], *, wait: bool) -> Receipt:
+    hashes = _resolve(context, list(who))
+
+    def request(tx: Transaction) -> Erasure:
+        erasure = erasures.request(tx, context.scope, hashes, context.lease)
+        audit.record(tx, context.scope, context.actor, "erase", detail=f"receipt {erasure.id}")
+        return erasure
+
+    # Long enough for the claims of a dead worker to run out.
+    seconds = 2 * context.settings.worker.lease.total_seconds() if wait else 0
+    erasure = context.database.transact(request)
+    erasure, obstacle = eraser.carry_out(context, erasure, seconds=seconds)
+    return Receipt(
+        id=erasure.id,
+        requested_at=to_instant(erasure.requested_at),
+        completed_at=None if erasure.completed_at is None else to_instant(erasure.completed_at),
+        waiting_for=obstacle,
+        counts={kind: erasure.counts.get(kind, 0) for kind in CopyClass},
+        out_of_reach=[*_OUT_OF_REACH, *([_ON_POSTGRES] if context.database.is_postgres else [])],
+    )
+
+
+def export(context: Context, who: str) -> list[Copy]:
+    hashes = _resolve(context, [who])
+    with context.database.read() as tx:
+        frozen = copies.frozen(tx, context.scope, hashes)
+        records = list(copies.records(tx, context.scope, hashes))
+    found = [*(_thaw(context, each) for each in frozen), *records, *_mails(context, hashes)]
+    with context.database.read() as tx:
+        run_of = cache(lambda run_id: runs.get(tx, run_id) if run_id else None)
+        return [_copy(each, run_of(each.run_id), context.settings.retention) for each in found]
+
+
+def _resolve(context: Context, who: list[str]) -> Hashes:
+    if not who or not all(each.strip() for each in who):
+        raise UsageError("Name each person by an id or an address; one is empty or missing.")
+    if len(who) > MAX_PEOPLE:
+        raise UsageError(f"Name at most {MAX_PEOPLE} people at a time. Nothing was changed.")
+    with context.database.read() as tx:
+        return people.resolve(tx, context.scope, who)
+
+
+def _thaw(context: Context, row: Frozen) -> Held:
+    kind, place, data = CopyClass.SNAPSHOT, "snapshots", row.data
+    contents: dict[str, Any] = {"version": row.number, "recipient": row.recipient}
+    contents |= {"email": row.email, "detail": row.detail}
+    with context.database.read() as tx:
+        large = None if data else artifacts.find(tx, row.version_id, row.send_key)
+    if large:
+        kind, place = CopyClass.ARTIFACT, large.location or "artifacts"
+        try:
+            data = storage.fetch(context, row.version_id, row.send_key)
+        except DamagedArtifactError as error:
+            contents["detail"] = str(error)
+    if data:
+        snapshot = decode_snapshot(data)
+        contents |= {"columns": snapshot.columns, "datasets": snapshot.datasets}
+    return Held(kind, place, row.run_id, contents)
+
+
+def _mails(context: Context, hashes: Hashes) -> Iterator[Held]:
+    try:
+        for path, run_id in eraser.outbox_files(context, hashes):
+            mail = path.read_text(encoding="utf-8", errors="replace")
+            yield Held(CopyClass.OUTBOX, str(path), run_id, {"mail": mail})
+    except OSError as error:
+        raise UsageError(f"Cannot read {error.filename}: {error.strerror}.") from error
+
+
+def _copy(held: Held, run: Run | None, retention: RetentionSettings) -> Copy:
+    return Copy(
+        kind=held.kind,
+        place=held.place,
+        report=run.report if run else None,
+        period=run.period if run else None,
+        rehearsal=bool(run and run.rehearsal),
+        contents=held.contents,
+        expires_at=_expiry(held, run, retention),
+    )
+
+
+def _expiry(held: Held, run: Run | None, retention: RetentionSettings) -> datetime | None:
+    if run is None and held.kind is CopyClass.AUDIT:
+        return datetime.fromisoformat(held.contents["at"]) + retention.audit
+    setting = "content" if held.kind in _CONTENT else _RETENTION.get(held.place)
+    if setting is None or run is None or run.finished_at is None:
+        return None
+    expiry: datetime = to_instant(run.finished_at) + getattr(retention, setting)
+    return expiry
