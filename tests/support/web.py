@@ -39,9 +39,9 @@ class Client:
     def __init__(self, port):
         self.port = port
 
-    def request(self, method, path, body=None, *, token=None):
+    def request(self, method, path, body=None, *, token=None, headers=()):
         """A dict is sent as JSON, bytes as they are, and an iterator in chunks."""
-        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        headers = {"Authorization": f"Bearer {token}"} if token else dict(headers)
         if isinstance(body, dict):
             body, headers["Content-Type"] = json.dumps(body), "application/json"
         with contextlib.closing(HTTPConnection(LOOPBACK, self.port, timeout=30)) as connection:

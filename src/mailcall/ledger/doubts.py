@@ -20,6 +20,8 @@ class Doubt(NamedTuple):
     run_id: int
     version_id: int
     send_key: str
+    id_hash: bytes
+    address_hash: bytes
     deliver_at: int
     since: int
     ask_at: int | None
@@ -38,7 +40,7 @@ def count(tx: Transaction, scope: Scope) -> int:
 def to_ask(tx: Transaction, scope: Scope, run_id: int | None, *, at_once: bool) -> list[Doubt]:
     """List those whose turn has come, or `at_once` all of them, the longest waiting first."""
     row, turn = deliveries.c, sa.func.coalesce(deliveries.c.ask_at, 0)
-    mail = (row.version_id, row.send_key, row.deliver_at)
+    mail = (row.version_id, row.send_key, row.id_hash, row.address_hash, row.deliver_at)
     query = sa.select(row.id, row.run_id, *mail, row.due_at, row.ask_at)
     query = query.where(_unknown_in(scope)).order_by(turn, row.id)
     if run_id is not None:

@@ -19,8 +19,6 @@ from mailcall.pipeline.context import Context
 from mailcall.pipeline.renderer import load_version
 from mailcall.pipeline.tasks import transact
 
-# The request takes time to arrive, and the provider counts by its own clock.
-_SAFE_SHARE_OF_WINDOW = 0.95
 _LONGEST_WAIT_FOR_RATE = to_millis(timedelta(seconds=5))
 
 
@@ -82,7 +80,7 @@ class Inquiry:
         try:
             snapshot = snapshot or storage.fetch(context, doubt.version_id, doubt.send_key)
             version = load_version(context, doubt.version_id)
-            return version.mail(snapshot, doubt.send_key, doubt.deliver_at)
+            return version.mail(snapshot, doubt)
         except (TemplateError, DamagedArtifactError):
             return None
 
@@ -101,5 +99,5 @@ class Inquiry:
         return True
 
     def _standing(self, tx: Transaction) -> Standing:
-        window = to_millis((self.provider.replay_window or timedelta()) * _SAFE_SHARE_OF_WINDOW)
+        window = to_millis(self.provider.replay_window or timedelta())
         return doubts.standing(tx, self.doubt, account=self.context.account, window=window)

@@ -10,6 +10,7 @@ from mailcall.ledger import artifacts, claims, versions
 from mailcall.ledger.claims import Claim, Settlement
 from mailcall.ledger.database import to_instant
 from mailcall.model import unsubscribe
+from mailcall.ledger.doubts import Doubt
 from mailcall.model.errors import DamagedArtifactError, StoreError, TemplateError
 from mailcall.model.mail import Mail
 from mailcall.model.outcome import Outcome, Verdict
@@ -29,7 +30,7 @@ class FrozenVersion:
     sign: Callable[[bytes, bytes], str] | None
     """Makes the unsubscribe token, if this version's link has one."""
 
-    def mail(self, snapshot: bytes, claim: Claim) -> Mail:
+    def mail(self, snapshot: bytes, claim: Claim | Doubt) -> Mail:
         return self.composer.compose(
             decode_snapshot(snapshot),
             key=claim.send_key,

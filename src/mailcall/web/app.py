@@ -4,7 +4,7 @@ from fastapi import FastAPI
 from fastapi.responses import JSONResponse
 
 from mailcall.project import Project
-from mailcall.web import triggers, unsubscribe, webhooks, webhooks
+from mailcall.web import triggers, unsubscribe, webhooks
 from mailcall.web.errors import answer_errors
 from mailcall.web.limits import BodyLimit
 
