@@ -1,5 +1,6 @@
 """Commands that read the ledger."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -48,8 +49,8 @@ def deliveries(
     as_csv: Csv = False,
 ) -> None:
     """List a run's deliveries, one row each."""
-    found = load_project(context).deliveries(report, period=period, state=state)
-    print_rows(_DELIVERY_COLUMNS, found, as_json=json, as_csv=as_csv)
+    find = partial(load_project(context).deliveries, report, period=period, state=state)
+    print_rows(_DELIVERY_COLUMNS, find, as_json=json, as_csv=as_csv)
 
 
 @app.command()

@@ -4,7 +4,7 @@ import csv
 import json
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from itertools import chain, islice
 from typing import TYPE_CHECKING
@@ -41,11 +41,12 @@ def cell(value: object) -> str:
 
 
 def print_rows(
-    columns: Sequence[str], found: "Iterable[Result]", *, as_json: bool, as_csv: bool
+    columns: Sequence[str], find: Callable[[], Iterable["Result"]], *, as_json: bool, as_csv: bool
 ) -> None:
     """Stream results as JSON Lines, as CSV or as a table."""
     if as_json and as_csv:
         raise UsageError("Choose one of --json and --csv.")
+    found = find()
     rows = ([getattr(each, column) for column in columns] for each in found)
     if as_json:
         for each in found:

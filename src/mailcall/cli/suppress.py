@@ -1,5 +1,6 @@
 """Commands that manage who is never mailed."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -61,5 +62,5 @@ def list_suppressions(
     context: typer.Context, report: OnlyReport = None, json: JsonLines = False, as_csv: Csv = False
 ) -> None:
     """List the suppressions, the oldest first. An empty report means all."""
-    found = load_project(context).suppressions(report=report)
-    print_rows(("who", "report", "reason", "at"), found, as_json=json, as_csv=as_csv)
+    find = partial(load_project(context).suppressions, report=report)
+    print_rows(("who", "report", "reason", "at"), find, as_json=json, as_csv=as_csv)
