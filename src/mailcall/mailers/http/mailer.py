@@ -33,7 +33,6 @@ _BY_STATUS = {
     429: Reason.THROTTLED,
 }
 _VERDICTS = {
-    Reason.BAD_MAILBOX: Verdict.REFUSED,
     Reason.REFUSED: Verdict.REFUSED,
     Reason.TOO_LARGE: Verdict.REFUSED,
     Reason.REPLY_LOST: Verdict.UNKNOWN,
