@@ -86,15 +86,23 @@ def test_the_window_counts_from_the_first_intent(project, resend, clock):
 @pytest.mark.parametrize("bar", ["suppress", "erase", "cancel", "withdraw"])
 def test_a_barred_mail_is_not_replayed(project, resend, clock, bar):
     loaded = leave_bob_unknown(project, resend, clock)
-    getattr(loaded, bar)(["bob"] if bar in ("suppress", "erase") else REPORT)
+    if bar in ("suppress", "erase"):
+        getattr(loaded, bar)(["bob"])
+    else:
+        getattr(loaded, bar)(REPORT, period=PERIOD)
     assert (loaded.reconcile().settled, resend.sends) == (0, 0)
 
 
 def test_a_replay_waits_for_a_pause_and_so_does_the_policy(project, resend, clock):
-    leave_bob_unknown(project, resend, clock).pause(REPORT, period=PERIOD)
+    project.configure(mailer={"rate": "1/h"})  # It keeps the run open.
     project.configure_report(on_unknown="assume_sent")
+    resend.script.append("drop")
     loaded = project.load(clock)
-    assert (loaded.reconcile().unknown, resend.sends) == (1, 0)
+    loaded.run(REPORT, period=PERIOD)
+    loaded.pause(REPORT, period=PERIOD)
+    clock.advance(hours=2)
+
+    assert (loaded.reconcile().unknown, resend.sends) == (1, 1)
     loaded.resume(REPORT, period=PERIOD)
     assert loaded.reconcile().settled == 1
 

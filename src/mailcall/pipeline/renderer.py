@@ -9,8 +9,8 @@ from mailcall.compose import Composer, Content, decode_snapshot
 from mailcall.ledger import artifacts, claims, versions
 from mailcall.ledger.claims import Claim, Settlement
 from mailcall.ledger.database import to_instant
-from mailcall.model import unsubscribe
 from mailcall.ledger.doubts import Doubt
+from mailcall.model import unsubscribe
 from mailcall.model.errors import DamagedArtifactError, StoreError, TemplateError
 from mailcall.model.mail import Mail
 from mailcall.model.outcome import Outcome, Verdict
