@@ -12,6 +12,7 @@ from mailcall.ledger import open_database
 from mailcall.ledger.database import Database, to_millis
 from mailcall.ledger.scope import Scope
 from mailcall.mailers import file
+from mailcall.mailers import Provider, create_mailer
 from mailcall.model.clock import Clock
 from mailcall.queues import Envelope, Lane, Queue
 from mailcall.queues.port import Handler
@@ -56,6 +57,12 @@ class Context:
         mailer = self.settings.mailer
         login = (each.get_secret_value() for each in (mailer.url, mailer.password) if each)
         return int.from_bytes(self.scope.keys.digest("account", *login, size=4))
+
+    @cached_property
+    def webhook_reader(self) -> Provider | None:
+        """Kept between requests for the certificates that it has fetched. It never sends."""
+        mailer = create_mailer(self.settings.mailer, self.settings.root)
+        return mailer if isinstance(mailer, Provider) else None
 
     @property
     def lease(self) -> int:
