@@ -11,8 +11,7 @@ from mailcall.config.settings import Settings
 from mailcall.ledger import open_database
 from mailcall.ledger.database import Database, to_millis
 from mailcall.ledger.scope import Scope
-from mailcall.mailers import file
-from mailcall.mailers import Provider, create_mailer
+from mailcall.mailers import Provider, create_mailer, file
 from mailcall.model.clock import Clock
 from mailcall.queues import Envelope, Lane, Queue
 from mailcall.queues.port import Handler
