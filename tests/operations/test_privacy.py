@@ -156,7 +156,6 @@ def test_no_byte_of_a_person_is_left_among_thousands(project, desk, app, smtp, t
     assert len(list((project.path / "outbox").iterdir())) == 2
     desk("run")
     desk("cancel")
-    project.configure_report(brakes={"audience_change": "100%"})
     desk.clock.set(NEXT_IS_DUE)
     desk("run", period=NEXT)
     assert desk.counts(NEXT) == {"sent": 2, "suppressed": 1}
@@ -333,7 +332,8 @@ def test_the_receipt_is_not_complete_while_a_reader_holds_the_log(project):
     app.run(REPORT, period=PERIOD)
     with closing(sqlite3.connect(next(project.path.glob(".mailcall/*.db")))) as reader:
         reader.executescript("BEGIN; SELECT count(*) FROM runs")
-        assert "reading the ledger" in app.erase(ID, wait=False).waiting_for
+        project.configure(worker={"lease": "1s"})
+        assert "NOT COMPLETE. Another program" in project.cli("erase", ID, "--yes", code=1).stdout
     assert app.erase(ID).completed_at
     assert files_with(project.path) == set()
 
@@ -344,7 +344,6 @@ def test_erasure_follows_an_id_to_its_addresses_and_no_further(project, desk, ap
         project.write_csv("people.csv", rows)
         desk("run", period=period)
 
-    project.configure_report(brakes={"audience_change": "100%"})
     build("2025-03-01", ann="n/a", bob="n/a", cy="cy@example.com")
     build("2025-03-02", ann="home@example.com", bob="home@example.com", cy="cy@example.com")
     build("2025-03-03", ann="ann@example.com", bob=BOB, cy="")

@@ -71,7 +71,7 @@ def records(tx: Transaction, scope: Scope, hashes: Hashes) -> Iterator[Held]:
 
 
 def frozen(tx: Transaction, scope: Scope, hashes: Hashes) -> list[Frozen]:
-    columns = (snapshots.c.get(name, versions.c.get(name)) for name in Frozen._fields)
+    columns = ((snapshots if name in snapshots.c else versions).c[name] for name in Frozen._fields)
     query = sa.select(*columns).join_from(snapshots, versions)
     filled = query.where(people.is_their_snapshot(scope, hashes), snapshots.c.recipient != "")
     return [Frozen(*row) for row in tx.execute(filled.order_by(snapshots.c.id))]

@@ -123,10 +123,13 @@ def _copy(held: Held, run: Run | None, retention: RetentionSettings) -> Copy:
 
 
 def _expiry(held: Held, run: Run | None, retention: RetentionSettings) -> datetime | None:
-    if run is None and held.kind is CopyClass.AUDIT:
-        return datetime.fromisoformat(held.contents["at"]) + retention.audit
-    setting = "content" if held.kind in _CONTENT else _RETENTION.get(held.place)
-    if setting is None or run is None or run.finished_at is None:
+    if run is not None and run.finished_at is None:
         return None
-    expiry: datetime = to_instant(run.finished_at) + getattr(retention, setting)
+    starts = [to_instant(run.finished_at)] if run and run.finished_at else []
+    if held.kind is CopyClass.AUDIT:  # It may have no run, or come after its run's end.
+        starts.append(datetime.fromisoformat(held.contents["at"]))
+    setting = "content" if held.kind in _CONTENT else _RETENTION.get(held.place)
+    if setting is None or not starts:
+        return None
+    expiry: datetime = max(starts) + getattr(retention, setting)
     return expiry
