@@ -1,6 +1,7 @@
 """Rows as stored bytes: MessagePack, with an extension for each type that it lacks."""
 
 from collections.abc import Callable
+from dataclasses import astuple
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
@@ -11,6 +12,7 @@ import ormsgpack
 
 from mailcall.model.address import Address
 from mailcall.model.errors import SourceError
+from mailcall.model.mail import Attachment
 from mailcall.model.rows import Snapshot
 
 _OPTIONS = (
@@ -82,9 +84,11 @@ def unpack(data: bytes) -> Any:
 
 def encode_snapshot(snapshot: Snapshot) -> bytes:
     """The fields are stored by position; a new one goes last, with a default."""
-    return pack((snapshot.to.email, snapshot.to.name, snapshot.columns, snapshot.datasets))
+    to, files = snapshot.to, [astuple(each) for each in snapshot.attachments]
+    return pack((to.email, to.name, snapshot.columns, snapshot.datasets, files))
 
 
 def decode_snapshot(data: bytes) -> Snapshot:
-    email, name, *fields = unpack(data)
-    return Snapshot(Address(email, name), *fields)
+    email, name, columns, datasets, files = unpack(data)
+    attachments = tuple(Attachment(*each) for each in files) if files else ()
+    return Snapshot(Address(email, name), columns, datasets, attachments)

@@ -1,9 +1,19 @@
 """A finished mail, ready for any mailer."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mailcall.model.address import Address
+
+
+@dataclass(frozen=True, slots=True)
+class Attachment:
+    filename: str
+    data: bytes = field(repr=False)
+    content_type: str | None = None
+    """By default, what the file name's ending stands for."""
+    content_id: str | None = None
+    """Set on an inline image, which the HTML shows as `cid:` and this."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,3 +30,5 @@ class Mail:
     """Message-ID, Auto-Submitted and the report's own headers, one line each, not yet encoded."""
     mime: bytes
     """All of the above as a message: CRLF line ends, a last CRLF, 7-bit bodies, no dot-stuffing."""
+    attachments: tuple[Attachment, ...] = ()
+    """Those that `mime` holds, each with its content type."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from mailcall.model.address import Address
+from mailcall.model.mail import Attachment
 
 Row: TypeAlias = dict[str, Any]
 """Values: None, bool, int, float, Decimal, str, bytes, date, time, datetime, timedelta, UUID,
@@ -18,3 +19,4 @@ class Snapshot:
     columns: Row
     datasets: dict[str, list[Row]] = field(default_factory=dict)
     """This person's rows of each `by` dataset."""
+    attachments: tuple[Attachment, ...] = ()
