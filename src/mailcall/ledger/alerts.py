@@ -17,6 +17,7 @@ LOG = "log"
 """The channel that every alert has. Whoever inserts its row has raised the alert."""
 
 _ATTEMPTS_TO_SEARCH = 50_000
+_TIME_TO_ASK = 120_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +26,8 @@ class Watched:
     has_failed: bool
     has_unknown: bool
     has_unknown_resend: bool
+    has_lasting_unknown: bool
+    """One that a provider could not explain, or has had time enough to."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,11 +51,18 @@ def watched(tx: Transaction, scope: Scope, *, ended_since: int) -> list[Watched]
     closed = sa.exists().where(alerts.c.run_id == runs.c.id, alerts.c.cause == runs.c.phase)
     ended = sa.and_(runs.c.finished_at >= ended_since, ~closed)
     unknown = _has(DeliveryState.UNKNOWN)
+    lasting = sa.or_(
+        deliveries.c.asked_at.is_not(None), deliveries.c.due_at <= tx.now - _TIME_TO_ASK
+    )
     query = sa.select(
-        runs, _has(DeliveryState.FAILED), unknown, unknown.where(deliveries.c.resent)
+        runs,
+        _has(DeliveryState.FAILED),
+        unknown,
+        unknown.where(deliveries.c.resent),
+        unknown.where(lasting),
     ).where(scope.owns_run)
     rows = {row.id: row for which in (live, ended) for row in tx.execute(query.where(which))}
-    return [Watched(Run(*row[:-3]), *row[-3:]) for _, row in sorted(rows.items())]
+    return [Watched(Run(*row[:-4]), *row[-4:]) for _, row in sorted(rows.items())]
 
 
 def raised(tx: Transaction, run_ids: Iterable[int]) -> dict[int, set[str]]:

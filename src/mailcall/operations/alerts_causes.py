@@ -10,6 +10,7 @@ from mailcall.ledger.runs import Run
 from mailcall.ledger.tables import Phase
 from mailcall.model.states import Reason, RunState
 from mailcall.operations import status
+from mailcall.pipeline import reconciler
 from mailcall.pipeline.context import Context
 from mailcall.schedule import quiet_until
 
@@ -47,7 +48,8 @@ def _results(context: Context, watched: Watched) -> Iterator[_Finding]:
     if watched.has_failed:
         yield "failed_deliveries", "has failed deliveries", "deliveries --state failed"
     # Doubt that the report's policy is about to settle needs nobody.
-    if {"hold": watched.has_unknown, "resend": watched.has_unknown_resend}.get(policy):
+    in_doubt = {"hold": watched.has_unknown, "resend": watched.has_unknown_resend}.get(policy)
+    if in_doubt and (watched.has_lasting_unknown or not reconciler.provider_of(context)):
         yield "unknown", "has mails that may or may not have arrived", "deliveries --state unknown"
     if run.phase is Phase.DONE and not (watched.has_failed or watched.has_unknown):
         yield SUCCESS, "is done", "status"

@@ -43,7 +43,7 @@ async def reconcile(
     """Make one pass. `at_once` also asks about deliveries whose turn has not come."""
     tally = Tally()
     due = await context.database.offload(partial(_list_due, context, only_run, at_once))
-    if due and (provider := _provider(context)):
+    if due and (provider := provider_of(context)):
         try:
             await _ask_each(context, provider, due, must_stop, tally)
         finally:
@@ -60,7 +60,7 @@ def apply_policies(context: Context) -> int:
         return 0
     with context.database.read() as tx:
         in_doubt = deliveries.runs_in_doubt(tx, context.scope, with_policy)
-    can_ask = bool(in_doubt and _provider(context))
+    can_ask = bool(in_doubt and provider_of(context))
     decided = 0
     for run in in_doubt:
         report = reports[run.report]
@@ -76,7 +76,7 @@ def apply_policies(context: Context) -> int:
     return decided
 
 
-def _provider(context: Context) -> Provider | None:
+def provider_of(context: Context) -> Provider | None:
     mailer = create_mailer(context.settings.mailer, context.settings.root)
     return mailer if isinstance(mailer, Provider) else None
 
