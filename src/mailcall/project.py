@@ -59,6 +59,7 @@ from mailcall.operations.dry_run import dry_run
 from mailcall.operations.follow import Progress
 from mailcall.operations.reconcile import reconcile
 from mailcall.operations.revise import revise
+from mailcall.operations.sent import preview_sent
 from mailcall.operations.targets import Request
 from mailcall.pipeline import pruner
 from mailcall.pipeline.context import Context
@@ -122,6 +123,10 @@ class Project:
         now = self._now()
         span = periods.choose(self._settings.report(report), period, now)
         return preview.preview(self._settings, report, span, now, who=recipient, send_to=send_to)
+
+    def preview_sent(self, report: str, recipient: str, *, period: str | None = None) -> Preview:
+        """Give the mail that a person got, from the frozen version that was used."""
+        return preview_sent(self._context(), report, period, recipient)
 
     def run(
         self,

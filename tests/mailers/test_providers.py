@@ -10,6 +10,7 @@ from email import policy
 from email.message import EmailMessage
 
 import pytest
+from support.composing import ANN, composer
 from support.providers import API_KEY, Postmark, Resend
 from support.providers_signing import Mailgun, SendGrid, Ses
 
@@ -18,8 +19,9 @@ from mailcall.mailers import Provider
 from mailcall.model.address import Address
 from mailcall.model.errors import ConfigError, MailerError, UsageError, WebhookRefusedError
 from mailcall.model.events import EventKind
-from mailcall.model.mail import Mail
+from mailcall.model.mail import Attachment, Mail
 from mailcall.model.outcome import Verdict
+from mailcall.model.rows import Snapshot
 from mailcall.model.states import Reason
 
 NOW = datetime(2026, 8, 17, 9, tzinfo=UTC)
@@ -105,6 +107,19 @@ async def test_a_mail_arrives_whole_after_its_intent(server, mailer):
     assert (sent.id, sent.key, sent.to) == (outcome.provider_id, MAIL.key, MAIL.to.email)
     assert (sent.subject, sent.text, sent.html) == (MAIL.subject, MAIL.text, MAIL.html)
     assert HEADERS.items() <= sent.headers.items()
+
+
+async def test_attachments_and_inline_images_arrive(server, mailer):
+    logo, sheet = bytes(range(256)), Attachment("Übersicht.csv", b"a,b\r\n")
+    version = composer("<img src=\"{{ image('logo.png') }}\">", files={"logo.png": logo})
+    mail = version.compose(Snapshot(ANN, {}, {}, (sheet,)), key="k-1", date=NOW)
+    outcome = await mailer.send(mail, granted)
+    assert outcome.verdict is Verdict.ACCEPTED, outcome
+    [sent] = server.mails
+    [(*image, content_id), attached] = sent.files
+    assert image == ["logo.png", "image/png", logo]
+    assert f'src="cid:{content_id}"' in sent.html
+    assert attached == (sheet.filename, "text/csv", sheet.data, None)
 
 
 async def test_mails_go_side_by_side(server, mailer):

@@ -48,3 +48,17 @@ def mail_from(composer, to=ANN, **columns):
 
 def parsed(mail):
     return message_from_bytes(mail.mime, policy=policy.default)
+
+
+def files_of(message):
+    """The name, content type, bytes and content id of each file in a parsed message."""
+    return [
+        (
+            part.get_filename(),
+            part.get_content_type(),
+            part.get_payload(decode=True),
+            part["Content-ID"] and part["Content-ID"].strip("<>"),
+        )
+        for part in message.walk()
+        if part.get_content_disposition()
+    ]

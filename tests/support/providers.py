@@ -29,6 +29,8 @@ class Sent:
     text: str
     html: str | None
     headers: dict
+    files: list
+    """The name, content type, bytes and content id of each."""
     id: str = ""
 
 
@@ -141,6 +143,19 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
+def files_in(entries, keys, optional=""):
+    """`keys` are the provider's words for the name, type, content and content id."""
+    name, type_, content, id_ = keys.split()
+    assert entries != []
+    files = []
+    for entry in entries or ():
+        assert set(entry) <= {*keys.split(), *optional.split()}
+        assert all(entry.values())
+        data = b64decode(entry[content], validate=True)
+        files.append((entry[name], entry[type_], data, entry.get(id_)))
+    return files
+
+
 def only_address(*texts):
     [(_, email)] = getaddresses(texts)
     assert "@" in email
@@ -195,11 +210,12 @@ class Resend(StandIn):
             return (
                 reply if body == request.body else _resend_error(409, "invalid_idempotent_request")
             )
-        fields = request.fields("from to subject", "html text reply_to headers tags")
+        fields = request.fields("from to subject", "html text reply_to headers tags attachments")
         only_address(fields["from"])
         tags = {tag["name"]: tag["value"] for tag in fields["tags"]}
         content = fields["subject"], fields["text"], fields.get("html"), fields["headers"]
-        mail = Sent(tags["send_key"], only_address(*fields["to"]), *content)
+        files = files_in(fields.get("attachments"), "filename content_type content content_id")
+        mail = Sent(tags["send_key"], only_address(*fields["to"]), *content, files)
         reply = 200, {"id": self.accept(mail)}
         if key:
             self.replies[key] = request.body, reply
@@ -256,13 +272,17 @@ class Postmark(StandIn):
     def post(self, request):
         assert request.headers["Accept"] == "application/json"
         fields = request.fields(
-            "From To Subject MessageStream", "ReplyTo TextBody HtmlBody Headers Metadata"
+            "From To Subject MessageStream",
+            "ReplyTo TextBody HtmlBody Headers Metadata Attachments",
         )
         assert fields["MessageStream"] == "broadcast"
         only_address(fields["From"])
         headers = {header["Name"]: header["Value"] for header in fields["Headers"]}
         content = fields["Subject"], fields["TextBody"], fields.get("HtmlBody"), headers
-        mail = Sent(fields["Metadata"]["send_key"], only_address(fields["To"]), *content)
+        files = files_in(fields.get("Attachments"), "Name ContentType Content ContentID")
+        assert all(id_.startswith("cid:") for *_, id_ in files if id_)
+        files = [(*rest, id_ and id_.removeprefix("cid:")) for *rest, id_ in files]
+        mail = Sent(fields["Metadata"]["send_key"], only_address(fields["To"]), *content, files)
         return 200, {"ErrorCode": 0, "Message": "OK", "MessageID": self.accept(mail)}
 
     def wrap(self, key, fields, event_id):

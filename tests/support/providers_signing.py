@@ -13,7 +13,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
-from support.providers import API_KEY, Sent, StandIn, only_address
+from support.composing import files_of
+from support.providers import API_KEY, Sent, StandIn, files_in, only_address
 
 
 def _from_mime(key, to, mime):
@@ -23,7 +24,7 @@ def _from_mime(key, to, mime):
         for part in (message.get_body([kind]) for kind in ("plain", "html"))
     )
     headers = {name: str(value).strip() for name, value in message.items()}
-    return Sent(key, only_address(to), message["Subject"], text, html, headers)
+    return Sent(key, only_address(to), message["Subject"], text, html, headers, files_of(message))
 
 
 def _sendgrid_error(status, message, field=None):
@@ -65,7 +66,7 @@ class SendGrid(StandIn):
 
     def post(self, request):
         fields = request.fields(
-            "personalizations from subject content", "reply_to headers custom_args"
+            "personalizations from subject content", "reply_to headers custom_args attachments"
         )
         [personalization] = fields["personalizations"]
         [to] = personalization["to"]
@@ -74,7 +75,12 @@ class SendGrid(StandIn):
         assert all(parts.values())
         assert not {"To", "From", "Subject", "Reply-To", "Content-Type"} & set(fields["headers"])
         content = fields["subject"], parts["text/plain"], parts.get("text/html"), fields["headers"]
-        mail = Sent(fields["custom_args"]["send_key"], only_address(to["email"]), *content)
+        entries = fields.get("attachments")
+        files = files_in(entries, "filename type content content_id", "disposition")
+        for entry in entries or ():
+            assert (entry.get("disposition") == "inline") == ("content_id" in entry)
+            assert not set(entry["filename"] + entry["type"]) & set(";,\r\n")
+        mail = Sent(fields["custom_args"]["send_key"], only_address(to["email"]), *content, files)
         return 202, "", {"X-Message-Id": self.accept(mail)}
 
     def wrap(self, key, fields, event_id):

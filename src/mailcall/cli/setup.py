@@ -1,6 +1,7 @@
 """Commands for getting a project right before it sends."""
 
 import shlex
+import webbrowser
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +10,7 @@ import typer
 from mailcall.cli.options import Json, Period, Recipient, Report, load_project
 from mailcall.cli.output import print_json, print_table, say
 from mailcall.model.clock import parse_instant
+from mailcall.model.errors import UsageError
 
 app = typer.Typer()
 
@@ -70,16 +72,36 @@ def preview(
     send_to: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Also mail the preview to this address.")
     ] = None,
+    sent: Annotated[bool, typer.Option("--sent", help="Show what the recipient got.")] = False,
+    browse: Annotated[bool, typer.Option("--open", help="Show it in a browser.")] = False,
+    eml: Annotated[bool, typer.Option("--eml", help="Print the whole message.")] = False,
     json: Json = False,
 ) -> None:
     """Render one mail, leaving the ledger alone."""
-    mail = load_project(context).preview(
-        report, recipient=recipient, period=period, send_to=send_to
-    )
+    from mailcall.cli.browser import write_page
+
+    if eml and json:
+        raise UsageError("Give either --eml or --json.")
+    project = load_project(context)
+    if not sent:
+        mail = project.preview(report, recipient=recipient, period=period, send_to=send_to)
+    elif recipient is None or send_to:
+        raise UsageError("--sent needs --recipient, and does not go with --send-to.")
+    else:
+        mail = project.preview_sent(report, recipient, period=period)
+    if browse:
+        page = write_page(mail)
+        say(f"Wrote {page}", err=True)
+        webbrowser.open(page.as_uri())
     if json:
         print_json(mail)
         return
-    say(f"To: {mail.to}\nSubject: {mail.subject}\n\n{mail.text}")
+    if eml:
+        typer.echo(mail.eml, nl=False)
+    elif not browse:
+        say(f"To: {mail.to}\nSubject: {mail.subject}\n\n{mail.text}")
+        for file in mail.attachments:
+            say(f"Attached: {file.filename} ({file.size:,} bytes)")
     for warning in mail.warnings:
         say(f"Warning: {warning}", err=True)
     if mail.sent_to:

@@ -6,16 +6,21 @@ from functools import lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from mailcall.compose.assets import IMAGE
 from mailcall.compose.content import Content
+from mailcall.compose.enclosures import Enclosures, image_function
+from mailcall.compose.editions import Editions
 from mailcall.compose.filling import fill
 from mailcall.compose.headers import address_header, one_line, text_header
-from mailcall.compose.mime import multipart_entity, text_entity
+from mailcall.compose.inline import gathering
 from mailcall.compose.plaintext import html_to_text
+from mailcall.compose.reader import READER, Reader
 from mailcall.compose.sandbox import Sandbox
 from mailcall.compose.unsubscribe import NAME, Unsubscribe
 from mailcall.model.address import Address
 from mailcall.model.errors import TemplateError
 from mailcall.model.mail import Mail
+from mailcall.model.period import Period
 from mailcall.model.rows import Snapshot
 
 MAX_HEADER_CHARACTERS = 4000
@@ -33,16 +38,17 @@ class Composer:
     def __init__(self, content: Content) -> None:
         self._content = content
         self._common = {**content.shared, "period": _period(content), "report": content.report}
+        if content.images:  # Otherwise the name is free for a column.
+            self._common[IMAGE] = image_function(content.images)
         plain = Sandbox(content.templates, html=False)
         escaped = Sandbox(content.templates, html=True)
         self._builtins = dict(plain.globals)
         for sandbox in (plain, escaped):
             sandbox.globals.update(self._common)  # imported macros see only globals
 
-        self._subject = plain.get_template(content.subject)
-        self._text = plain.get_template(content.text) if content.text else None
-        self._html = escaped.get_template(content.html) if content.html else None
+        self._editions = Editions(content, plain, escaped)
         self._custom = {name: plain.get_template(path) for name, path in content.headers.items()}
+        self._enclosures = Enclosures(content, plain)
         has_link = content.public_url or content.unsubscribe
         self._unsubscribe = Unsubscribe(content, plain) if has_link else None
 
@@ -66,15 +72,26 @@ class Composer:
 
         `token` goes into the unsubscribe link. Without one, the link is that of a preview.
         """
+        content = self._content
+        before = READER.set(Reader(snapshot.columns, content.locale or "en", content.timezone))
+        try:
+            return self._compose(snapshot, key, date, token)
+        finally:
+            READER.reset(before)
+
+    def _compose(self, snapshot: Snapshot, key: str, date: datetime, token: str | None) -> Mail:
+        edition = self._editions.choose(snapshot.columns)
         names = {**self._builtins, **snapshot.columns, **snapshot.datasets, **self._common}
         listed = {}
         if self._unsubscribe:
             names[NAME] = url = self._unsubscribe.url(names, token)
             listed = self._unsubscribe.headers(url)
-        subject = one_line(fill(self._subject, names, MAX_HEADER_CHARACTERS))
-        html = fill(self._html, names) if self._html else None
-        text = fill(self._text, names) if self._text else html_to_text(html or "")
-        custom = {
+        subject = one_line(fill(edition.subject, names, MAX_HEADER_CHARACTERS))
+        with gathering() as images:
+            html = edition.fill_html(names)
+        files = self._enclosures.gather(snapshot.attachments, images, html, names)
+        text = fill(edition.text, names) if edition.text else html_to_text(html or "")
+        custom = edition.headers | {
             name: value
             for name, template in self._custom.items()
             if (value := one_line(fill(template, names, MAX_HEADER_CHARACTERS)))
@@ -90,7 +107,7 @@ class Composer:
                 *(f"{name}: {value}\r\n" for name, value in listed.items()),
                 *(text_header(name, value) for name, value in custom.items()),
             ]
-            mime = "".join(lines).encode() + _body(text, html, key)
+            mime = "".join(lines).encode() + self._enclosures.body(text, html, files, key)
         except UnicodeEncodeError as error:
             raise TemplateError(
                 f"A template of the report {self._content.report!r} gives half of a surrogate "
@@ -106,21 +123,20 @@ class Composer:
             html=html,
             headers={"Message-ID": message_id, **self._automatic, **listed, **custom},
             mime=mime,
+            attachments=files,
         )
 
 
 def _period(content: Content) -> dict[str, Any]:
-    period, zone = content.period, ZoneInfo(content.timezone)
+    zone = ZoneInfo(content.timezone)
+    previous = {"previous": _bounds(content.previous, zone)} if content.previous else {}
+    return _bounds(content.period, zone) | previous
+
+
+def _bounds(period: Period, zone: ZoneInfo) -> dict[str, Any]:
     return {
         "key": period.key,
         "start": period.start.astimezone(zone),
         "end": period.end.astimezone(zone),
         "last_day": (period.end - timedelta.resolution).astimezone(zone).date(),
     }
-
-
-def _body(text: str, html: str | None, key: str) -> bytes:
-    plain = text_entity(b"plain", text)
-    if html is None:
-        return plain
-    return multipart_entity(b"alternative", [plain, text_entity(b"html", html)], label=key)

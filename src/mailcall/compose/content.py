@@ -1,6 +1,7 @@
 """What a version freezes for all of its recipients."""
 
-from dataclasses import astuple, dataclass
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, field
 from typing import Self
 
 from mailcall.compose.codec import pack, unpack
@@ -32,6 +33,17 @@ class Content:
     unsubscribe: str | None = None
     """The name of the template for the team's own link, which comes before `public_url`."""
     unsubscribe_headers: bool = True
+    files: Sequence[tuple[str, bytes]] = ()
+    """The name and the bytes of each attachment that everybody gets."""
+    filenames: dict[str, str] = field(default_factory=dict)
+    """For each attachment's name that is a template, the name of that template."""
+    images: dict[str, bytes] = field(default_factory=dict)
+    locale: str | None = None
+    locales: dict[str, dict[str, str]] = field(default_factory=dict)
+    """For each language tag, the names of its own `subject`, `html` and `text`."""
+    steps: dict[str, list[str]] = field(default_factory=dict)
+    """For each HTML body, the conversions that are left for after filling."""
+    previous: Period | None = None
 
     def encode(self) -> bytes:
         return pack(
@@ -39,6 +51,7 @@ class Content:
             | {
                 "format": FORMAT,
                 "period": astuple(self.period),
+                "previous": astuple(self.previous) if self.previous else None,
                 "sender": astuple(self.sender),
                 "reply_to": astuple(self.reply_to) if self.reply_to else None,
             }
@@ -53,6 +66,7 @@ class Content:
                 f"up to {FORMAT}). Upgrade Mailcall here."
             )
         fields["period"] = Period(*fields["period"])
+        fields["previous"] = Period(*fields["previous"]) if fields["previous"] else None
         fields["sender"] = Address(*fields["sender"])
         fields["reply_to"] = Address(*fields["reply_to"]) if fields["reply_to"] else None
         return cls(**fields)

@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterator, Mapping
 
 from jinja2 import TemplateSyntaxError, nodes
 
+from mailcall.compose import assets
+from mailcall.compose.bodies import prepare_bodies
 from mailcall.compose.content import Content
 from mailcall.compose.headers import check_custom_name
 from mailcall.compose.sandbox import Sandbox, search_paths
 from mailcall.compose.unsubscribe import refuse_use_of_link
-from mailcall.config.settings import ReportSettings
+from mailcall.config.settings import LocaleSettings, ReportSettings
 from mailcall.model.errors import ConfigError, TemplateError
 from mailcall.model.period import Period
 from mailcall.model.rows import Row
@@ -26,6 +28,7 @@ def freeze(
     shared: Mapping[str, list[Row]],
     read: Callable[[str], bytes],
     public_url: str | None = None,
+    previous: Period | None = None,
 ) -> Content:
     """`read` takes a path relative to the project, and raises OSError."""
     if not (report.html or report.text):
@@ -39,6 +42,7 @@ def freeze(
         report=name,
         period=period,
         timezone=report.timezone.key,
+        locale=report.locale,
         sender=report.sender,
         reply_to=report.reply_to,
         subject=collector.add(f"{setting}.subject", report.subject),
@@ -48,15 +52,27 @@ def freeze(
             header: collector.add(f"{setting}.headers.{header}", value)
             for header, value in report.headers.items()
         },
+        locales={
+            tag: collector.add_locale(own, f"{setting}.locales.{tag}")
+            for tag, own in report.locales.items()
+        },
+        previous=previous,
         templates=collector.sources,
         shared=dict(shared),
         public_url=public_url,
         unsubscribe=collector.add(f"{setting}.unsubscribe_url", own_link) if own_link else None,
         unsubscribe_headers=report.unsubscribe_headers,
+        files=assets.static_files(report.attachments, read, f"{setting}.attachments"),
+        filenames={
+            each.filename: collector.add(f"{setting}.attachments.{number}.filename", each.filename)
+            for number, each in enumerate(report.attachments, 1)
+            if each.filename
+        },
+        images=assets.images(collector.sources, read),
     )
     if not (public_url or own_link):
         refuse_use_of_link(content.templates, name)
-    return content
+    return prepare_bodies(content, inline_css=report.inline_css)
 
 
 class _Collector:
@@ -82,6 +98,14 @@ class _Collector:
             paths = [path for target in targets for path in search_paths(target, name)]
             self.add_file(paths, where, optional=getattr(reference, "ignore_missing", False))
         return name
+
+    def add_locale(self, own: LocaleSettings, where: str) -> dict[str, str]:
+        names = {
+            "subject": own.subject and self.add(f"{where}.subject", own.subject),
+            "html": own.html and self.add_body(own.html, f"{where}.html"),
+            "text": own.text and self.add_body(own.text, f"{where}.text"),
+        }
+        return {part: name for part, name in names.items() if name}
 
     def add_body(self, path: str, where: str) -> str | None:
         name = self.add_file([path], where)

@@ -22,7 +22,7 @@ def inline_image(data: bytes, filename: str) -> Attachment:
 def show(image: Attachment) -> str:
     """As `embed`, for an image that many mails share."""
     url = f"cid:{image.content_id}"
-    _images.get().setdefault(url, image)
+    _images.get({}).setdefault(url, image)  # Only HTML is gathered from: nothing else shows one.
     return url
 
 

@@ -24,7 +24,7 @@ def text_entity(subtype: bytes, text: str) -> bytes:
     elif subtype == b"plain":
         encoding, content = b"quoted-printable", b2a_qp(data).replace(b"\n", b"\r\n")
     else:  # Nobody reads markup raw, and quoted-printable would cost more than filling it did.
-        encoding, content = b"base64", _base64_lines(data.replace(b"\n", b"\r\n"))
+        encoding, content = b"base64", base64_lines(data.replace(b"\n", b"\r\n"))
     return _TEXT_ENTITY % (subtype, encoding, content)
 
 
@@ -49,5 +49,5 @@ def _is_7bit(data: bytes) -> bool:
     return True
 
 
-def _base64_lines(data: bytes) -> bytes:
+def base64_lines(data: bytes) -> bytes:
     return encodebytes(data).replace(b"\n", b"\r\n")

@@ -1,5 +1,6 @@
 """The shape of `mailcall.toml`."""
 
+import codecs
 from datetime import datetime, time, timedelta
 from itertools import pairwise
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -46,10 +48,13 @@ from mailcall.config.values import (
 )
 from mailcall.model.address import Address
 from mailcall.model.errors import NotFoundError, did_you_mean
+from mailcall.model.locale import parse_locale
 
 _ANY_CASE = BeforeValidator(fold_word)
 _ONE_OR_MANY = BeforeValidator(as_list)
 _ADVERBS = {"daily": "day", "weekly": "week", "monthly": "month"}
+
+LocaleTag = Annotated[str, AfterValidator(parse_locale)]
 
 
 class Section(BaseModel):
@@ -141,12 +146,18 @@ class RetentionSettings(Section):
 
 
 class SourceSettings(Section):
-    """Exactly one of `file`, or `url` with `sql`. A bare string in the TOML means `file`."""
+    """Exactly one of `file`, `python`, or `url` with `sql`. A bare string means `file`."""
 
     file: Text | None = None
     url: SecretUrl | None = None
     sql: Text | None = None
     """A query, or a path that ends in `.sql`."""
+    python: Text | None = None
+    """`module:function`."""
+    sheet: Text | None = None
+    encoding: Text = "utf-8"
+    decimal: Literal[".", ","] | None = None
+    date_order: Annotated[Literal["dmy", "mdy"], _ANY_CASE] | None = None
     columns: dict[str, Annotated[Literal["text", "number", "date", "boolean"], _ANY_CASE]] = {}
     """Cells of a text file stay text unless they are named here."""
 
@@ -155,17 +166,57 @@ class SourceSettings(Section):
     def _string_means_file(cls, value: object) -> object:
         return {"file": value} if isinstance(value, str) else value
 
+    @field_validator("encoding")
+    @classmethod
+    def _is_a_text_encoding(cls, name: str) -> str:
+        try:
+            "".encode(name)
+        except LookupError:
+            raise ValueError('Name an encoding, such as "utf-8", "cp1252" or "utf-16".') from None
+        return codecs.lookup(name).name
+
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:
-        given = {key for key in ("file", "url", "sql") if getattr(self, key) is not None}
-        if given not in ({"file"}, {"url", "sql"}):
-            raise ValueError("Give either `file`, or both `url` and `sql`.")
+        given = {key for key in ("file", "python", "url", "sql") if getattr(self, key) is not None}
+        if given not in ({"file"}, {"python"}, {"url", "sql"}):
+            raise ValueError("Give either `file`, or `python`, or both `url` and `sql`.")
+        if self.sheet and not (self.file or "").lower().endswith((".xlsx", ".xlsm")):
+            raise ValueError("Only an .xlsx file has sheets. Remove `sheet`.")
         return self
 
 
 class DatasetSettings(SourceSettings):
     by: Text | None = None
     """The column that holds a recipient's id. Without it, everyone gets all rows."""
+
+
+class AttachmentSettings(Section):
+    data: Text | None = None
+    """A dataset, to be sent as a spreadsheet."""
+    file: Text | None = None
+    filename: Text | None = None
+    """A template, as the subject is."""
+    columns: list[Text] | None = Field(default=None, min_length=1)
+    """Which columns, in which order, under which headings."""
+
+    @property
+    def name(self) -> str:
+        return self.filename or (Path(self.file).name if self.file else f"{self.data}.csv")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _string_means_file(cls, value: object) -> object:
+        return {"file": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        if (self.data is None) == (self.file is None):
+            raise ValueError("Give exactly one of `data` (a dataset) and `file` (a path).")
+        if self.file and self.columns:
+            raise ValueError("A `file` is sent as it is. Remove `columns`.")
+        if self.data and not self.name.lower().endswith((".csv", ".xlsx")):
+            raise ValueError("End `filename` in .csv or .xlsx, which chooses the format.")
+        return self
 
 
 class BrakeSettings(Section):
@@ -205,6 +256,14 @@ class QuietWindow(Section):
         elif self.start == self.until and not self.days:
             raise ValueError("This window never ends. Change `until`, or name its `days`.")
         return self
+
+
+class LocaleSettings(Section):
+    """What differs for one language. Whatever is left out falls back."""
+
+    subject: Text | None = None
+    html: Text | None = None
+    text: Text | None = None
 
 
 class ReportSettings(Section):
@@ -247,10 +306,18 @@ class ReportSettings(Section):
     subject: Text
     html: Text | None = None
     text: Text | None = None
+    inline_css: bool = True
+    locale: LocaleTag | None = None
+    """The language of the templates above, and the default for formats. None formats as `en`."""
+    locales: dict[LocaleTag, LocaleSettings] = {}
     recipients: SourceSettings
     data: dict[DatasetName, DatasetSettings] = {}
+    attachments: Annotated[list[AttachmentSettings], _ONE_OR_MANY] = []
     skip_if_empty: Text | None = None
     """A dataset: whoever has no rows in it gets no mail."""
+    enrich: Text | None = None
+    """A function, as `module:name`, that adds columns and attachments at the build."""
+    enrich_batch: Annotated[Count, Field(ge=1, le=2000)] = 100
     on_unknown: Annotated[Literal["hold", "resend", "assume_sent"], _ANY_CASE] = "hold"
     """What becomes of a mail that the server may or may not have taken."""
     resend_after: Duration = timedelta(minutes=15)
@@ -307,6 +374,15 @@ class ReportSettings(Section):
         if len({name.lower() for name in headers}) < len(headers):
             raise ValueError("Two header names differ only in letter case. Keep one.")
         return headers
+
+    @field_validator("attachments")
+    @classmethod
+    def _attach_datasets(
+        cls, attachments: list[AttachmentSettings], info: ValidationInfo
+    ) -> list[AttachmentSettings]:
+        for attachment in attachments:
+            cls._names_a_dataset(attachment.data, info)
+        return attachments
 
     @field_validator("skip_if_empty")
     @classmethod

@@ -18,6 +18,7 @@ from mailcall.mailers.http.client import Reply, Request
 from mailcall.mailers.http.documents import list_at, parse, text_at
 from mailcall.mailers.http.mailer import KEY_NAME, HttpMailer
 from mailcall.mailers.http.webhooks import bounce_kind, not_authentic, require_match, require_recent
+from mailcall.mailers.limits import MAX_BYTES
 from mailcall.model.errors import UsageError
 from mailcall.model.events import Event, EventKind
 from mailcall.model.mail import Mail
@@ -44,7 +45,7 @@ _FAILURES = {
 class Mailgun(HttpMailer):
     name = "mailgun"
     title = "Mailgun"
-    max_bytes = 25_000_000
+    max_bytes = MAX_BYTES[name]
 
     def __init__(self, settings: MailerSettings, root: Path) -> None:
         account = Account(

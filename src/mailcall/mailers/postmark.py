@@ -11,8 +11,9 @@ from mailcall.config.settings import MailerSettings
 from mailcall.mailers.http.account import Account
 from mailcall.mailers.http.client import Reply, Request
 from mailcall.mailers.http.documents import list_at, parse, text_at
-from mailcall.mailers.http.mailer import KEY_NAME, HttpMailer, mailbox
+from mailcall.mailers.http.mailer import KEY_NAME, HttpMailer, encoded_files, mailbox
 from mailcall.mailers.http.webhooks import bounce_kind, require_match
+from mailcall.mailers.limits import MAX_BYTES
 from mailcall.model.errors import ConfigError
 from mailcall.model.events import Event, EventKind
 from mailcall.model.mail import Mail
@@ -49,7 +50,7 @@ _RECORD_TYPES = {
 class Postmark(HttpMailer):
     name = "postmark"
     title = "Postmark"
-    max_bytes = 10_000_000
+    max_bytes = MAX_BYTES[name]
     ascii_addresses_only = True
 
     def __init__(self, settings: MailerSettings, root: Path) -> None:
@@ -64,6 +65,11 @@ class Postmark(HttpMailer):
 
     def _request(self, mail: Mail) -> Request:
         headers = {**mail.headers, "X-PM-KeepID": "true"}
+        files = [
+            {"Name": file.filename, "Content": content, "ContentType": file.content_type}
+            | ({"ContentID": f"cid:{file.content_id}"} if file.content_id else {})
+            for file, content in encoded_files(mail)
+        ]
         fields = {
             "From": mailbox(mail.sender),
             "To": mailbox(mail.to),
@@ -72,6 +78,7 @@ class Postmark(HttpMailer):
             "TextBody": mail.text,
             "HtmlBody": mail.html,
             "Headers": [{"Name": name, "Value": value} for name, value in headers.items()],
+            "Attachments": files or None,
             "Metadata": {KEY_NAME: mail.key},
             "MessageStream": self._stream,
         }

@@ -10,8 +10,9 @@ from mailcall.config.settings import MailerSettings
 from mailcall.mailers.http.account import Account
 from mailcall.mailers.http.client import Reply, Request
 from mailcall.mailers.http.documents import parse, text_at
-from mailcall.mailers.http.mailer import KEY_NAME, HttpMailer, mailbox
+from mailcall.mailers.http.mailer import KEY_NAME, HttpMailer, encoded_files, mailbox
 from mailcall.mailers.http.webhooks import require_match, require_recent, typed_bounce_kind
+from mailcall.mailers.limits import MAX_BYTES
 from mailcall.model.errors import ConfigError
 from mailcall.model.events import Event, EventKind
 from mailcall.model.mail import Mail
@@ -35,7 +36,7 @@ _KINDS = {
 class Resend(HttpMailer):
     name = "resend"
     title = "Resend"
-    max_bytes = 40_000_000
+    max_bytes = MAX_BYTES[name]
     replay_window = timedelta(hours=23)  # Resend keeps a key for 24.
 
     def __init__(self, settings: MailerSettings, root: Path) -> None:
@@ -45,6 +46,11 @@ class Resend(HttpMailer):
         self._signing_keys = [_signing_key(secret) for secret in account.webhook_secrets]
 
     def _request(self, mail: Mail) -> Request:
+        files = [
+            {"filename": file.filename, "content": content, "content_type": file.content_type}
+            | ({"content_id": file.content_id} if file.content_id else {})
+            for file, content in encoded_files(mail)
+        ]
         # Not `mail.mime`'s Date, nor anything else that varies: a replay must be identical.
         fields = {
             "from": mailbox(mail.sender),
@@ -54,6 +60,7 @@ class Resend(HttpMailer):
             "text": mail.text,
             "html": mail.html,
             "headers": dict(mail.headers),
+            "attachments": files or None,
             "tags": [{"name": KEY_NAME, "value": mail.key}],
         }
         return Request.post("/emails", fields, **{"Idempotency-Key": mail.key})

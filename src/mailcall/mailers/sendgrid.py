@@ -11,9 +11,10 @@ from mailcall.config.settings import MailerSettings
 from mailcall.mailers.http.account import Account
 from mailcall.mailers.http.client import Reply, Request
 from mailcall.mailers.http.documents import list_at, parse, text_at
-from mailcall.mailers.http.mailer import KEY_NAME, HttpMailer
+from mailcall.mailers.http.mailer import KEY_NAME, HttpMailer, encoded_files
 from mailcall.mailers.http.signatures import is_signed_by_ecdsa, load_ecdsa_key
 from mailcall.mailers.http.webhooks import bounce_kind, not_authentic, require_recent
+from mailcall.mailers.limits import MAX_BYTES
 from mailcall.model.address import Address
 from mailcall.model.errors import ConfigError, MailerError
 from mailcall.model.events import Event, EventKind
@@ -41,7 +42,7 @@ _DROPPED = {
 class SendGrid(HttpMailer):
     name = "sendgrid"
     title = "SendGrid"
-    max_bytes = 30_000_000
+    max_bytes = MAX_BYTES[name]
 
     def __init__(self, settings: MailerSettings, root: Path) -> None:
         account = Account(settings, "sendgrid://", options=["region", "activity"], host="")
@@ -57,6 +58,13 @@ class SendGrid(HttpMailer):
 
     def _request(self, mail: Mail) -> Request:
         parts = {"text/plain": mail.text or " ", "text/html": mail.html}  # No part may be empty.
+        files = [
+            # SendGrid refuses these two characters in a name.
+            {"filename": file.filename.replace(";", "_").replace(",", "_")}
+            | {"content": content, "type": file.content_type}
+            | ({"disposition": "inline", "content_id": file.content_id} if file.content_id else {})
+            for file, content in encoded_files(mail)
+        ]
         fields = {
             "personalizations": [{"to": [_person(mail.to)]}],
             "from": _person(mail.sender),
@@ -64,6 +72,7 @@ class SendGrid(HttpMailer):
             "subject": mail.subject,
             "content": [{"type": type_, "value": value} for type_, value in parts.items() if value],
             "headers": dict(mail.headers),
+            "attachments": files or None,
             "custom_args": {KEY_NAME: mail.key},
         }
         return Request.post("/v3/mail/send", fields)

@@ -17,6 +17,7 @@ from mailcall.mailers.http.documents import at, parse, text_at
 from mailcall.mailers.http.mailer import KEY_NAME, HttpMailer
 from mailcall.mailers.http.sns import Topics, aws_domain
 from mailcall.mailers.http.webhooks import typed_bounce_kind
+from mailcall.mailers.limits import MAX_BYTES
 from mailcall.model.errors import ConfigError, MailerError, import_extra
 from mailcall.model.events import Event, EventKind
 from mailcall.model.mail import Mail
@@ -42,7 +43,7 @@ _KINDS = {
 class Ses(HttpMailer):
     name = "ses"
     title = "Amazon SES"
-    max_bytes = 40_000_000
+    max_bytes = MAX_BYTES[name]
     ascii_addresses_only = True
 
     def __init__(self, settings: MailerSettings, root: Path) -> None:

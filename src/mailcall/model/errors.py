@@ -30,6 +30,10 @@ class TemplateError(MailcallError):
     """A template cannot be compiled, or cannot be filled for one recipient."""
 
 
+class TooLargeError(TemplateError):
+    """One recipient's mail, or a file in it, is over Mailcall's own limit."""
+
+
 class MailerError(MailcallError):
     """The mailer cannot be reached, or refuses our account."""
 

@@ -5,6 +5,10 @@ from dataclasses import dataclass, field
 
 from mailcall.model.address import Address
 
+MAX_ATTACHMENT_BYTES = 25_000_000
+MAX_MESSAGE_BYTES = 50_000_000
+"""After encoding, which adds about 37%."""
+
 
 @dataclass(frozen=True, slots=True)
 class Attachment:

@@ -248,6 +248,15 @@ class Send(Result):
     deliver_at: Instant
 
 
+class AttachedFile(Result):
+    filename: str
+    content_type: str
+    size: int
+    content_id: str | None
+    """Set on an inline image."""
+    data: bytes = Field(exclude=True, repr=False)
+
+
 class Preview(Result):
     to: str
     subject: str
@@ -257,6 +266,9 @@ class Preview(Result):
     recipient: str
     period: str
     sent_to: str | None = None
+    attachments: list[AttachedFile]
+    eml: bytes = Field(exclude=True, repr=False)
+    """The whole message."""
 
 
 class RowGroup(Result):

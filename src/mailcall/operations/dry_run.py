@@ -8,11 +8,15 @@ from itertools import accumulate
 from mailcall.compose import Composer, Content, decode_snapshot, encode_snapshot
 from mailcall.config.settings import ReportSettings, Settings
 from mailcall.model.errors import TemplateError
+from mailcall.model.mail import Mail
 from mailcall.model.period import Period
 from mailcall.model.results import DryRun, RowGroup, Sizes
 from mailcall.model.rows import Snapshot
 from mailcall.model.states import DeliveryState, Reason
+from mailcall.operations.sizes import SizeWatch
 from mailcall.pipeline.draft import open_draft
+from mailcall.pipeline.hook import hook_of
+from mailcall.pipeline.sheets import with_own_sheets
 from mailcall.schedule import zone_of
 
 MAX_ERROR_GROUPS = 50
@@ -24,20 +28,24 @@ _KEY = "0" * 32  # As long as a send key, so that the sizes are true.
 def dry_run(
     settings: Settings, name: str, period: Period, now: datetime, *, render: int | None = None
 ) -> DryRun:
-    """Walk the whole audience once. `render` limits how many of its mails are rendered."""
+    """Walk the whole audience once. `render` limits how many are enriched and rendered."""
     with open_draft(settings, name, period) as draft:
         # Through the codec, here and for each snapshot: a template sees what a worker's would.
         composer = Composer(Content.decode(draft.content.encode()))
-        tally = _Tally(settings.report(name))
-        for member in draft.audience:
-            if member.skipped:
+        tally = _Tally(settings.report(name), SizeWatch(settings.mailer))
+        hook = hook_of(settings, name, period)
+        for member in hook.over(draft.audience, render) if hook else draft.audience:
+            if member.skipped is Reason.HOOK_ERROR:
+                tally.add_error(member.position, member.detail or "")
+            elif member.skipped:
                 tally.add_skipped(member.position, member.skipped, member.detail or "")
             elif member.snapshot:
                 tally.add_zone(member.position, member.snapshot)
                 try:
                     if render is None or tally.mails + tally.failed < render:
-                        snapshot = decode_snapshot(encode_snapshot(member.snapshot))
-                        tally.sizes.add(len(composer.compose(snapshot, key=_KEY, date=now).mime))
+                        snapshot = with_own_sheets(member.snapshot, settings.report(name))
+                        snapshot = decode_snapshot(encode_snapshot(snapshot))
+                        tally.add_size(composer.compose(snapshot, key=_KEY, date=now))
                 except TemplateError as error:
                     tally.add_error(member.position, str(error))
                 else:
@@ -86,7 +94,8 @@ class _Group:
 
 
 class _Tally:
-    def __init__(self, report: ReportSettings) -> None:
+    def __init__(self, report: ReportSettings, watch: SizeWatch) -> None:
+        self._watch = watch
         self.mails = self.failed = 0
         self.sizes = _SizeHistogram()
         self._report = report
@@ -98,6 +107,10 @@ class _Tally:
     def add_mail(self, email: str) -> None:
         self.mails += 1
         self._canaries.pop(email.casefold(), None)
+
+    def add_size(self, mail: Mail) -> None:
+        self.sizes.add(len(mail.mime))
+        self._watch.add(mail)
 
     def add_skipped(self, row: int, reason: Reason, detail: str) -> None:
         self._skipped.setdefault(reason, _Group()).add(row, detail)
@@ -136,6 +149,7 @@ class _Tally:
         )
 
     def _warnings(self, dropped: int) -> Iterator[str]:
+        yield from self._watch.warnings()
         for reason, group in self._skipped.items():
             if reason is not Reason.EMPTY:  # The report asks for these.
                 first = group.summary().message

@@ -1,20 +1,24 @@
 """One mail from today's templates and data, without the ledger."""
 
 import secrets
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from datetime import datetime
 
 from mailcall.compose import Composer
 from mailcall.config.settings import Settings
 from mailcall.mailers import create_mailer
 from mailcall.model.address import Address, comparable, parse_address
-from mailcall.model.errors import MailerError, NotFoundError, UsageError
+from mailcall.model.errors import MailerError, NotFoundError, SourceError, UsageError
 from mailcall.model.mail import Mail
 from mailcall.model.outcome import Outcome, Verdict
 from mailcall.model.period import Period
-from mailcall.model.results import Preview
+from mailcall.model.results import AttachedFile, Preview
 from mailcall.model.rows import Snapshot
+from mailcall.operations.sizes import SizeWatch
 from mailcall.pipeline.draft import open_draft
+from mailcall.pipeline.hook import Hook, hook_of
+from mailcall.pipeline.sheets import with_own_sheets
 from mailcall.pipeline.tasks import run_to_end
 from mailcall.sources import Audience
 
@@ -30,24 +34,50 @@ def preview(
 ) -> Preview:
     tester = None if send_to is None else _address(send_to)
     with open_draft(settings, report, period) as draft:
-        recipient, snapshot = _pick(draft.audience, who)
+        recipient, snapshot = _pick(draft.audience, who, hook_of(settings, report, period))
     # A key of its own, or a mailbox could take the real mail for a repeat of this one.
     key = f"preview-{secrets.token_hex(12)}"
-    addressed = replace(snapshot, to=tester or snapshot.to)
+    addressed = replace(
+        with_own_sheets(snapshot, settings.report(report)), to=tester or snapshot.to
+    )
     mail = Composer(draft.content).compose(addressed, key=key, date=now)
     if tester:
         outcome = run_to_end(send_unrecorded(settings, mail))
         if outcome.verdict is not Verdict.ACCEPTED:
             raise MailerError(f"The preview was not accepted ({outcome.reason}): {outcome.reply}")
+    watch = SizeWatch(settings.mailer)
+    watch.add(mail)
+    early = [f"The period {period.key} has not ended yet."] if period.end > now else []
+    return describe(
+        replace(mail, to=snapshot.to),
+        recipient,
+        period.key,
+        warnings=[*early, *watch.warnings()],
+        sent_to=tester.email if tester else None,
+    )
+
+
+def describe(
+    mail: Mail,
+    recipient: str,
+    period: str,
+    *,
+    warnings: Sequence[str] = (),
+    sent_to: str | None = None,
+) -> Preview:
     return Preview(
-        to=snapshot.to.email,
+        to=mail.to.email,
         subject=mail.subject,
         text=mail.text,
         html=mail.html,
-        warnings=[f"The period {period.key} has not ended yet."] if period.end > now else [],
+        warnings=list(warnings),
         recipient=recipient,
-        period=period.key,
-        sent_to=tester.email if tester else None,
+        period=period,
+        sent_to=sent_to,
+        attachments=[
+            AttachedFile(**asdict(file), size=len(file.data)) for file in mail.attachments
+        ],
+        eml=mail.mime,
     )
 
 
@@ -64,14 +94,17 @@ async def send_unrecorded(settings: Settings, mail: Mail) -> Outcome:
         await mailer.close()
 
 
-def _pick(audience: Audience, who: str | None) -> tuple[str, Snapshot]:
+def _pick(audience: Audience, who: str | None, hook: Hook | None) -> tuple[str, Snapshot]:
     """Find that recipient, or else the first who would get a mail."""
     email = None if who is None else comparable(who)
     skipped = None
     for member in audience:
         if who is None or who.strip() == member.id or email == member.email.casefold():
             if member.snapshot:
-                return member.id, member.snapshot
+                chosen = hook.enrich([member])[0] if hook else member
+                if chosen.snapshot is None:
+                    raise SourceError(f"The hook failed for that recipient. {chosen.detail}")
+                return chosen.id, chosen.snapshot
             skipped = skipped or member
     if skipped is None:
         raise NotFoundError("No recipient has that id or address. Check it against the source.")

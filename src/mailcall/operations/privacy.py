@@ -1,6 +1,7 @@
 """A person's right to see what is kept about them, and to have it removed."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import asdict
 from datetime import datetime
 from functools import cache
 from typing import Any
@@ -98,6 +99,8 @@ def _thaw(context: Context, row: Frozen) -> Held:
     if data:
         snapshot = decode_snapshot(data)
         contents |= {"columns": snapshot.columns, "datasets": snapshot.datasets}
+        if snapshot.attachments:
+            contents["attachments"] = [asdict(file) for file in snapshot.attachments]
     return Held(kind, place, row.run_id, contents)
 
 

@@ -4,12 +4,12 @@ import asyncio
 import logging
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 
 from mailcall.compose import encode_snapshot
 from mailcall.config.settings import ReportSettings
-from mailcall.ledger import artifacts, erasures, runs, versions
+from mailcall.ledger import artifacts, enrichment, erasures, runs, versions
 from mailcall.ledger.database import Transaction, to_millis
 from mailcall.ledger.versions import Build, BuildLostError, SnapshotRow
 from mailcall.model.errors import LedgerError, MailcallError, SourceError, StoreError
@@ -17,8 +17,11 @@ from mailcall.model.period import Period
 from mailcall.model.states import DeliveryState
 from mailcall.pipeline import storage
 from mailcall.pipeline.context import Context
-from mailcall.pipeline.draft import open_draft
+from mailcall.pipeline.draft import Draft, open_draft
+from mailcall.pipeline.enricher import enriched_batches
+from mailcall.pipeline.hook import Hook, hook_of
 from mailcall.pipeline.publisher import publish
+from mailcall.pipeline.sheets import members_with_sheets
 from mailcall.pipeline.tasks import in_daemon_thread, transact, wait_for_any
 from mailcall.queues import Envelope
 from mailcall.schedule import Schedule, zone_of
@@ -97,26 +100,43 @@ def _build(context: Context, build: Build) -> None:
         )
     run = build.run
     times = _SendTimes(context.settings.report(run.report), run.span)
+    hook = hook_of(context.settings, run.report, run.span)
+    row_of = partial(_snapshot_row, context, build, times=times)
     with open_draft(context.settings, run.report, run.span) as draft:
-        content = {artifacts.CONTENT: draft.content.encode()}
-        with storage.saving(context, build.version_id, content) as tx:
-            id_kind = draft.audience.id_kind
-            if run.version_id and versions.get(tx, run.version_id).id_kind != id_kind:
-                raise SourceError(
-                    "The recipients have gained or lost their `id` column, so nobody could be "
-                    "matched with their delivery. Keep the columns of the first version."
-                )
-            versions.begin(tx, build, id_kind)
-        rows = (_snapshot_row(context, build, member, times) for member in draft.audience)
-        while chunk := _next_chunk(rows):
+        _begin(context, build, draft, hook)
+        members = members_with_sheets(draft.audience, context.settings.report(run.report))
+        if hook:
+            chunks = enriched_batches(context, build, hook, members, row_of)
+        else:
+            rows = (_with_data(row_of(member), member) for member in members)
+            chunks = iter(lambda: _next_chunk(rows), [])
+        for chunk in chunks:
             large = _take_out_large(chunk)
             with storage.saving(context, build.version_id, large) as tx:
                 for send_key in erasures.blank_the_erased(tx, context.scope, chunk):
                     large.pop(send_key, None)
                 versions.add_snapshots(tx, build, chunk, context.lease)
+            if hook:
+                context.database.transact(lambda tx: versions.note_progress(tx, build))
         tally = {"dropped": draft.audience.dropped, "zone_fallbacks": times.fallbacks}
     context.database.transact(lambda tx: publish(tx, context, build, **tally))
     log.info("version built", extra={"run": run.id, "version": build.version_id})
+
+
+def _begin(context: Context, build: Build, draft: Draft, hook: Hook | None) -> None:
+    content = {artifacts.CONTENT: draft.content.encode()}
+    run, id_kind = build.run, draft.audience.id_kind
+    with storage.saving(context, build.version_id, content) as tx:
+        if run.version_id and versions.get(tx, run.version_id).id_kind != id_kind:
+            raise SourceError(
+                "The recipients have gained or lost their `id` column, so nobody could be "
+                "matched with their delivery. Keep the columns of the first version."
+            )
+        versions.renew(tx, build, context.lease)
+        if hook and enrichment.resume(tx, build, id_kind, hook.spec):
+            content.clear()
+        else:
+            versions.begin(tx, build, id_kind, hook.spec if hook else None)
 
 
 class _SendTimes:
@@ -170,5 +190,11 @@ def _snapshot_row(context: Context, build: Build, member: Member, times: _SendTi
         "state": DeliveryState.SKIPPED if member.skipped else DeliveryState.PENDING,
         "reason": member.skipped,
         "detail": member.detail,
-        "data": encode_snapshot(member.snapshot) if member.snapshot else None,
+        "data": None,
     }
+
+
+def _with_data(row: SnapshotRow, member: Member) -> SnapshotRow:
+    if member.snapshot:
+        row["data"] = encode_snapshot(member.snapshot)
+    return row

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mailcall.compose import Content, freeze
 from mailcall.config.settings import Settings
 from mailcall.model.period import Period
 from mailcall.model.rows import Row
+from mailcall.pipeline.sheets import with_shared_sheets
+from mailcall.schedule import Schedule
+from mailcall.schedule import Schedule
 from mailcall.sources import Audience, probe
 
 
@@ -19,7 +22,8 @@ class Draft:
 
 @contextmanager
 def open_draft(settings: Settings, report: str, period: Period) -> Iterator[Draft]:
-    with Audience(settings.report(report), period, settings.root) as audience:
+    compared = replace(period, previous=Schedule(settings.report(report)).previous(period))
+    with Audience(settings.report(report), compared, settings.root) as audience:
         yield Draft(_freeze(settings, report, period, audience.shared), audience)
 
 
@@ -35,4 +39,5 @@ def _freeze(
     def read(path: str) -> bytes:
         return (settings.root / path).read_bytes()
 
-    return freeze(report, settings.report(report), period, shared, read, settings.public_url)
+    content = freeze(report, settings.report(report), period, shared, read, settings.public_url)
+    return with_shared_sheets(content, settings.report(report))

@@ -8,10 +8,10 @@ from functools import lru_cache, partial
 from mailcall.compose import Composer, Content, decode_snapshot
 from mailcall.ledger import artifacts, claims, versions
 from mailcall.ledger.claims import Claim, Settlement
-from mailcall.ledger.database import to_instant
+from mailcall.ledger.database import AnyRow, to_instant
 from mailcall.ledger.doubts import Doubt
 from mailcall.model import unsubscribe
-from mailcall.model.errors import DamagedArtifactError, StoreError, TemplateError
+from mailcall.model.errors import DamagedArtifactError, StoreError, TemplateError, TooLargeError
 from mailcall.model.mail import Mail
 from mailcall.model.outcome import Outcome, Verdict
 from mailcall.model.states import DeliveryState, Reason
@@ -30,7 +30,7 @@ class FrozenVersion:
     sign: Callable[[bytes, bytes], str] | None
     """Makes the unsubscribe token, if this version's link has one."""
 
-    def mail(self, snapshot: bytes, claim: Claim | Doubt) -> Mail:
+    def mail(self, snapshot: bytes, claim: Claim | Doubt | AnyRow) -> Mail:
         return self.composer.compose(
             decode_snapshot(snapshot),
             key=claim.send_key,
@@ -102,5 +102,7 @@ def _setback(claim: Claim, error: TemplateError | StoreError | DamagedArtifactEr
         # As for a relay that is down: the run is held and probed, and no attempt is spent.
         outage = Outcome(Verdict.HELD, Reason.STORE_UNREACHABLE, str(error))
         return Settlement(claim, DeliveryState.PENDING, outage.reason, outage.reply, outage)
+    if isinstance(error, TooLargeError):
+        return Settlement(claim, DeliveryState.FAILED, Reason.TOO_LARGE, str(error))
     reason = Reason.TEMPLATE_ERROR if isinstance(error, TemplateError) else Reason.ARTIFACT_DAMAGED
     return Settlement(claim, DeliveryState.FAILED, reason, str(error))

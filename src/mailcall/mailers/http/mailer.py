@@ -1,12 +1,14 @@
 """The one shape of a mailer for an HTTP API. A provider fills in its requests and replies."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from email.utils import quote
 from pathlib import Path
 from typing import ClassVar
+
+from pybase64 import b64encode_as_string
 
 from mailcall.config.settings import MailerSettings
 from mailcall.mailers.http.account import Account
@@ -15,7 +17,7 @@ from mailcall.mailers.port import Intent
 from mailcall.model.address import Address
 from mailcall.model.errors import MailerError, WebhookRefusedError
 from mailcall.model.events import Event, EventKind
-from mailcall.model.mail import Mail
+from mailcall.model.mail import Attachment, Mail
 from mailcall.model.outcome import Outcome, Verdict
 from mailcall.model.retry_after import parse_retry_after
 from mailcall.model.states import Reason
@@ -155,6 +157,10 @@ class HttpMailer(ABC):
         verdict = _VERDICTS.get(reason, Verdict.HELD)
         wait = self._wait(reply, datetime.now(UTC)) if verdict is Verdict.HELD else None
         return Outcome(verdict, reason, str(reply), retry_after=wait)
+
+
+def encoded_files(mail: Mail) -> Iterator[tuple[Attachment, str]]:
+    return ((file, b64encode_as_string(file.data)) for file in mail.attachments)
 
 
 def mailbox(address: Address) -> str:
