@@ -1,6 +1,6 @@
 """The span of time that one run of a report covers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 
@@ -15,3 +15,5 @@ class Period:
     """The first instant after the period."""
     send_at: datetime
     """When the mail is due by the report's own clock."""
+    previous: "Period | None" = field(default=None, compare=False)
+    """The period before, for comparisons. Set on the period that sources are given."""

@@ -12,10 +12,19 @@ from mailcall.config.settings import SourceSettings
 from mailcall.model.errors import SourceError
 from mailcall.model.period import Period
 from mailcall.model.rows import Row
-from mailcall.sources.port import MAX_COLUMNS, MAX_FIELD, Table, column_names, tidy_headers
+from mailcall.sources.port import (
+    HEADER_WITHIN_ROWS,
+    MAX_COLUMNS,
+    MAX_FIELD,
+    MAX_LINE,
+    Table,
+    column_names,
+    find_header,
+    tidy_headers,
+)
+from mailcall.sources.text_file import open_text
 
-_SEPARATORS = ",;\t"
-_HEADER_WITHIN_LINES = 50
+_SEPARATORS = ",;\t|"
 
 _Record = tuple[int, list[str]]
 """The line on which a row starts, and its cells."""
@@ -32,18 +41,20 @@ class _Layout(NamedTuple):
 class CsvFile:
     path: Path
     label: str
+    encoding: str = "utf-8"
 
     @classmethod
     def from_settings(
         cls, name: str, settings: SourceSettings, period: Period, root: Path
     ) -> Self | None:
-        return None if settings.file is None else cls(root / settings.file, settings.file)
+        file = settings.file
+        return None if file is None else cls(root / file, file, settings.encoding)
 
     @contextmanager
     def open(self, key: str | None) -> Iterator[Table]:
         lines = self._lines()
         try:
-            head = list(islice(lines, _HEADER_WITHIN_LINES))
+            head = list(islice(lines, HEADER_WITHIN_ROWS))
             layouts = (self._layout(head, separator, key) for separator in _SEPARATORS)
             _, separator, header_line = max(layouts, key=lambda layout: layout.fit)
             body = chain(head[header_line - 1 :], lines)
@@ -72,35 +83,29 @@ class CsvFile:
 
     def _head(self) -> list[str]:
         with closing(self._lines()) as lines:
-            return list(islice(lines, _HEADER_WITHIN_LINES))
+            return list(islice(lines, HEADER_WITHIN_ROWS))
 
     def _lines(self) -> Generator[str, None, None]:
-        try:
-            with self.path.open(encoding="utf-8-sig", newline="") as file:
-                yield from file
-        except UnicodeDecodeError:
-            raise SourceError(
-                f"{self.label} is not UTF-8 text. Save it as 'CSV UTF-8' and try again."
-            ) from None
-        except OSError as error:
-            raise SourceError(
-                f"{self.label} cannot be read: {error.strerror} ({self.path}). "
-                "Paths are relative to the folder of mailcall.toml."
-            ) from None
+        with open_text(self.path, self.label, self.encoding) as file:
+            while line := file.readline(MAX_LINE + 1):
+                if len(line) > MAX_LINE:
+                    raise SourceError(
+                        f"{self.label} has a line of more than {MAX_LINE:,} characters, "
+                        "which is the limit. Write one row a line."
+                    )
+                yield line
 
     def _layout(self, head: list[str], separator: str, key: str | None) -> _Layout:
-        """Find the header: the first row that names `key`, or else has several filled cells."""
         records: list[_Record] = []
         # The sample may end inside a quote. A real fault is reported when the rows are read.
         with suppress(SourceError):
             for record in self._records(head, separator, 1):
                 records.append(record)
-        keyed = [r for r in records if key and key in tidy_headers(r[1][:MAX_COLUMNS], key)]
-        wide = [r for r in records if sum(map(bool, r[1])) > 1]
-        line, header = (keyed or wide or records or [(1, [])])[0]
+        line, header = find_header(records, key)
+        keyed = key in tidy_headers(header[:MAX_COLUMNS], key)
         width = len(header)
         alike = sum(n >= line and len(cells) == width > 1 for n, cells in records)
-        return _Layout((bool(keyed), alike, width), separator, line)
+        return _Layout((keyed, alike, width), separator, line)
 
     def _records(self, lines: Iterable[str], separator: str, first: int) -> Iterator[_Record]:
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)

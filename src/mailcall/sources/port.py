@@ -11,7 +11,9 @@ from typing import Protocol
 from mailcall.model.errors import SourceError, did_you_mean
 from mailcall.model.rows import Row
 
+HEADER_WITHIN_ROWS = 50
 MAX_COLUMNS = 500
+MAX_LINE = 10_000_000
 MAX_FIELD = 131_072  # the csv module's own limit, which is global and so not ours to change
 
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=Id\b)")
@@ -59,6 +61,13 @@ def tidy_headers(headers: Sequence[str], key: str | None) -> list[str]:
     if key == "email" and key not in names:
         return [key if name in _EMAIL_HEADERS else name for name in names]
     return names
+
+
+def find_header(records: Sequence[tuple[int, list[str]]], key: str | None) -> tuple[int, list[str]]:
+    """The first row that names `key`, or else has several filled cells. Titles come before it."""
+    keyed = [r for r in records if key and key in tidy_headers(r[1][:MAX_COLUMNS], key)]
+    wide = [r for r in records if sum(map(bool, r[1])) > 1]
+    return (keyed or wide or records or [(1, [])])[0]
 
 
 def column_names(headers: Sequence[str], key: str | None, label: str) -> list[str]:

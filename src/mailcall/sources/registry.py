@@ -9,14 +9,23 @@ from mailcall.model.errors import ConfigError
 from mailcall.model.period import Period
 from mailcall.sources.cells import with_declared_types
 from mailcall.sources.csv_file import CsvFile
+from mailcall.sources.json_file import JsonFile
 from mailcall.sources.port import Source, Table
+from mailcall.sources.python_function import PythonFunction
 from mailcall.sources.sql import SqlQuery
+from mailcall.sources.xlsx_file import XlsxFile
 
 Kind = Callable[[str, SourceSettings, Period, Path], Source | None]
 """Takes a source's name, its settings, the period and the root; None if it is of another kind."""
 
 # The first to accept the settings reads them. CSV takes any file, so it comes last.
-KINDS: tuple[Kind, ...] = (SqlQuery.from_settings, CsvFile.from_settings)
+KINDS: tuple[Kind, ...] = (
+    SqlQuery.from_settings,
+    PythonFunction.from_settings,
+    XlsxFile.from_settings,
+    JsonFile.from_settings,
+    CsvFile.from_settings,
+)
 
 
 @contextmanager
@@ -39,10 +48,10 @@ def _source(name: str, settings: SourceSettings, period: Period, root: Path) -> 
     for kind in KINDS:
         if source := kind(name, settings, period, root):
             return source
-    raise ConfigError(f"The source of {name!r} needs either `file`, or `url` with `sql`.")
+    raise ConfigError(f"The source of {name!r} needs `file`, `python`, or `url` with `sql`.")
 
 
 def _as_declared(table: Table, settings: SourceSettings, key: str | None) -> Table:
     if key is not None:
         table.require(key)
-    return with_declared_types(table, settings.columns)
+    return with_declared_types(table, settings)

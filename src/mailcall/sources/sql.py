@@ -2,14 +2,11 @@
 
 import re
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import date, time, timedelta
-from decimal import Decimal
 from pathlib import Path
 from typing import Any, Self
-from uuid import UUID
 
 from sqlalchemy import URL, Engine, NullPool, Result, create_engine, make_url, text
 from sqlalchemy.exc import ArgumentError, NoSuchModuleError, SQLAlchemyError
@@ -18,13 +15,13 @@ from mailcall.config.settings import SourceSettings
 from mailcall.model.errors import ConfigError, SourceError, did_you_mean, import_extra
 from mailcall.model.period import Period
 from mailcall.model.rows import Row
-from mailcall.sources.port import MAX_FIELD, Table, column_names
+from mailcall.sources.port import Table, column_names
+from mailcall.sources.values import plain_row
 
 _FETCH_ROWS = 1000
 _CONNECT_SECONDS = "10"
-_PARAMETERS = ("start", "end", "period")
+_PARAMETERS = ("start", "end", "previous_start", "previous_end", "period")
 _DRIVER_PACKAGES = {"MySQLdb": "mysqlclient", "mysql": "mysql-connector-python"}
-_SCALARS = (type(None), int, float, Decimal, date, time, timedelta, UUID)
 
 _TOKEN = re.compile(
     r"""(?P<comment>--[^\n]*|/\*.*?\*/)
@@ -79,18 +76,12 @@ class SqlQuery:
     def _rows(self, result: Result[Any], columns: list[str]) -> Iterator[tuple[int, Row]]:
         with self._explained():
             for position, values in enumerate(result, 1):
-                row: Row = {}
-                for column, value in zip(columns, values, strict=True):
-                    try:
-                        row[column] = _plain(value)
-                    except ValueError as error:
-                        raise SourceError(
-                            f"{self.label}, row {position}, column {column!r}: {error}"
-                        ) from None
-                yield position, row
+                yield position, plain_row(self.label, position, columns, values)
 
     def _parameters(self) -> dict[str, object]:
         bounds = {"start": self.period.start, "end": self.period.end}
+        if previous := self.period.previous:
+            bounds |= {"previous_start": previous.start, "previous_end": previous.end}
         if self.url.get_backend_name() == "sqlite":
             texts = {name: f"{instant:%Y-%m-%d %H:%M:%S}" for name, instant in bounds.items()}
             return {**texts, "period": self.period.key}
@@ -185,7 +176,8 @@ def _statement(sql: str, label: str) -> str:
         if name := token["parameter"]:
             if name not in _PARAMETERS:
                 raise SourceError(
-                    f"{label} uses :{name}, but only :start, :end and :period exist."
+                    f"{label} uses :{name}, but only :start, :end, :previous_start, "
+                    ":previous_end and :period exist."
                     f"{did_you_mean(name, _PARAMETERS)}"
                 )
             return f"(:{name})::" if token["cast"] else token[0]
@@ -202,20 +194,3 @@ def _read_only(uri: str) -> sqlite3.Connection:
     # ATTACH and VACUUM INTO could write other files, even from a read-only connection.
     connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
     return connection
-
-
-def _plain(value: object) -> Any:
-    """Narrow a driver's value to the types that a version can freeze."""
-    if isinstance(value, str | bytes):
-        if len(value) > MAX_FIELD:
-            raise ValueError(f"the value is longer than {MAX_FIELD:,}. Shorten it in the query.")
-        return value
-    if isinstance(value, _SCALARS):
-        return value
-    if isinstance(value, memoryview | bytearray):
-        return _plain(bytes(value))
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return str(value)

@@ -1,0 +1,57 @@
+"""Rows that each bring their own keys, as JSON and Python give them, become one table."""
+
+import pickle
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any
+
+from mailcall.model.errors import SourceError
+from mailcall.model.rows import Row
+from mailcall.sources.port import MAX_COLUMNS, Table, column_name, column_names
+from mailcall.sources.values import plain_row
+
+Record = tuple[int, Mapping[Any, object]]
+
+
+@contextmanager
+def table_of_records(
+    label: str, records: Iterable[Record], key: str | None, declared: Iterable[str]
+) -> Iterator[Table]:
+    """The last row may bring a new column, so all pass through a nameless temporary file."""
+
+    @lru_cache(maxsize=256)
+    def tidy(keys: tuple[object, ...]) -> Sequence[str]:
+        return column_names([str(each) for each in keys], None, label)
+
+    with tempfile.TemporaryFile() as spool:
+        seen: dict[str, None] = {}
+        count = 0
+        for position, record in records:
+            row = plain_row(label, position, tidy(tuple(record)), record.values())
+            seen.update(dict.fromkeys(row))
+            if len(seen) > MAX_COLUMNS:
+                raise SourceError(
+                    f"{label}, row {position}: the rows so far have more than {MAX_COLUMNS} "
+                    "different keys, which is the limit. Leave out those that are not used."
+                )
+            try:
+                pickle.dump((position, row), spool)
+            except OSError as error:
+                raise SourceError(
+                    f"{label} cannot be kept in a temporary file: {error.strerror}. "
+                    "Free some disk space, or point TMPDIR at a larger disk."
+                ) from None
+            count += 1
+        if not count:
+            seen = dict.fromkeys(column_name(name) for name in (key, *declared) if name)
+        columns = column_names(list(seen), key, label)
+
+        def rows() -> Iterator[tuple[int, Row]]:
+            spool.seek(0)
+            for _ in range(count):
+                position, row = pickle.load(spool)
+                yield position, dict(zip(columns, map(row.get, seen), strict=True))
+
+        yield Table(label, columns, rows())
