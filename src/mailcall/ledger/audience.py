@@ -16,7 +16,7 @@ from mailcall.model.states import MAY_HAVE_IT, DeliveryState, Reason
 _MENDABLE = (
     *(Reason.INVALID_ADDRESS, Reason.MISSING_ID, Reason.DUPLICATE_ID, Reason.EMPTY),
     *(Reason.LEFT_AUDIENCE, Reason.TEMPLATE_ERROR, Reason.TOO_LARGE, Reason.POISON),
-    Reason.ARTIFACT_DAMAGED,
+    *(Reason.ARTIFACT_DAMAGED, Reason.HOOK_ERROR),
 )
 
 

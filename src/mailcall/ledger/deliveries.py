@@ -143,7 +143,9 @@ def history(tx: Transaction, delivery_ids: Sequence[int]) -> dict[int, list[Atte
 
 def requeue(tx: Transaction, run_id: int, state: DeliveryState, person: Person | None) -> int:
     """Make settled deliveries pending again, with a fresh allowance of attempts."""
-    return _reopen(tx, run_id, _chosen(run_id, state, person), forgiven=deliveries.c.attempts)
+    has_data = deliveries.c.reason.is_distinct_from(Reason.HOOK_ERROR)
+    chosen = sa.and_(_chosen(run_id, state, person), has_data)
+    return _reopen(tx, run_id, chosen, forgiven=deliveries.c.attempts)
 
 
 def resend_once(

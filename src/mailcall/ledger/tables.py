@@ -165,6 +165,8 @@ versions = sa.Table(
     _required("number", sa.Integer),
     _required("state", _word(VersionState)),
     sa.Column("id_kind", sa.Text),
+    # The `enrich` function that its snapshots went through.
+    sa.Column("hook", sa.Text),
     _counter("dropped"),
     _counter("zone_fallbacks"),
     sa.Column("claim", sa.BigInteger),

@@ -145,7 +145,7 @@ def renew(tx: Transaction, build: Build, lease: int) -> None:
 
 def release(tx: Transaction, build: Build) -> None:
     """Hand a build back on an orderly stop, which does not count against it."""
-    _update_if_ours(tx, build, claim=None, lease_until=None, tries=build.tries - 1)
+    _update_if_ours(tx, build, claim=None, lease_until=None, tries=versions.c.tries - 1)
 
 
 def put_off(tx: Transaction, build: Build, pause: int) -> None:
@@ -154,15 +154,20 @@ def put_off(tx: Transaction, build: Build, pause: int) -> None:
     release(tx, build)
 
 
-def begin(tx: Transaction, build: Build, id_kind: str) -> None:
-    """Start afresh: one version never mixes two readings of its sources."""
-    _update_if_ours(tx, build, id_kind=id_kind)
+def begin(tx: Transaction, build: Build, id_kind: str, hook: str | None = None) -> None:
+    """Start afresh, keeping nothing of an earlier reading of the sources."""
+    _update_if_ours(tx, build, id_kind=id_kind, hook=hook)
     _discard(tx, build.version_id)
 
 
 def add_snapshots(tx: Transaction, build: Build, rows: Sequence[SnapshotRow], lease: int) -> None:
     renew(tx, build, lease)
     tx.load(snapshots, rows)
+
+
+def note_progress(tx: Transaction, build: Build) -> None:
+    """Count this try as the first: a build that gets further each time will end."""
+    _update_if_ours(tx, build, tries=1)
 
 
 def complete(tx: Transaction, build: Build, *, dropped: int, zone_fallbacks: int) -> None:

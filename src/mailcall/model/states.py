@@ -53,6 +53,7 @@ class Reason(StrEnum):
 
     # One delivery failed, or waits for another attempt
     TEMPLATE_ERROR = "template_error"
+    HOOK_ERROR = "hook_error"
     BAD_MAILBOX = "bad_mailbox"
     REFUSED = "refused"
     TOO_LARGE = "too_large"

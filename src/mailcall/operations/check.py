@@ -15,6 +15,7 @@ from mailcall.pipeline.context import Context
 from mailcall.pipeline.tasks import run_to_end
 
 _MAILS_TO_RENDER = 200
+_MAILS_TO_ENRICH = 3
 
 
 def check(settings: Settings, open_context: Callable[[], Context], now: datetime) -> Checkup:
@@ -59,13 +60,14 @@ async def _check_mailer(settings: Settings) -> str:
 def _check_report(settings: Settings, name: str, now: datetime) -> Iterator[Finding]:
     subject = f"report {name}"
     period = periods.choose(settings.report(name), None, now)
-    run = dry_run(settings, name, period, now, render=_MAILS_TO_RENDER)
+    render = _MAILS_TO_ENRICH if settings.report(name).enrich else _MAILS_TO_RENDER
+    run = dry_run(settings, name, period, now, render=render)
     if run.errors:
         message = f"For the recipient in row {run.errors[0].row}: {run.errors[0].message}"
         yield Finding(subject=subject, level="error", message=message)
     else:
         mails = run.counts[DeliveryState.PENDING]
-        summary = f"{period.key} has {mails:,} mail(s); {min(mails, _MAILS_TO_RENDER)} rendered"
+        summary = f"{period.key} has {mails:,} mail(s); {min(mails, render)} rendered"
         if empty := run.skipped.get(Reason.EMPTY):
             summary += f"; {empty.count:,} skipped as empty"
         yield Finding(subject=subject, level="ok", message=summary)

@@ -3,7 +3,7 @@
 import logging
 from datetime import timedelta
 
-from mailcall.ledger import audit, batches, deliveries, events, runs, versions
+from mailcall.ledger import audit, batches, deliveries, enrichment, events, runs, versions
 from mailcall.ledger.database import Transaction, to_millis
 from mailcall.ledger.runs import Run
 from mailcall.ledger.tables import Phase
@@ -69,6 +69,8 @@ def if_failing(tx: Transaction, context: Context, run_id: int) -> bool:
     if run.phase is not Phase.OPEN:
         return False
     refused = deliveries.count_up_to(tx, run.id, DeliveryState.FAILED, run.total)
+    # These all fail before the first mail leaves, so they would swamp an early rate.
+    refused -= enrichment.count_failures(tx, run.id)
     failed = refused + events.count_undelivered(tx, run.id)
     # More successes than this could not change the answer, so they are not counted.
     enough = max(fewest, int(failed / limit))

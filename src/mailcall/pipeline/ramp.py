@@ -3,7 +3,7 @@
 from math import ceil
 
 from mailcall.config.settings import ReportSettings
-from mailcall.ledger import audit, deliveries, parking, runs
+from mailcall.ledger import audit, deliveries, enrichment, parking, runs
 from mailcall.ledger.database import Transaction, to_millis
 from mailcall.ledger.runs import Run
 from mailcall.model.states import DeliveryState, Reason
@@ -21,9 +21,7 @@ def first_share(report: ReportSettings) -> float | None:
 
 def begin(tx: Transaction, context: Context, run: Run) -> None:
     """Let the first stage of a run through, whose deliveries were all admitted as parked."""
-    canaries = context.settings.report(run.report).canary
-    if canaries:
-        hashes = [context.scope.keys.address_hash(canary.email) for canary in canaries]
+    if hashes := _canary_hashes(context, context.settings.report(run.report)):
         parking.release_first(tx, run.id, hashes)
     else:
         advance(tx, context, run)
@@ -65,12 +63,18 @@ def stage_has_ended(tx: Transaction, run: Run) -> bool:
     return outlook.parked or (run.released != CANARY_STAGE and not parking.has_untried(tx, run.id))
 
 
+def _canary_hashes(context: Context, report: ReportSettings | None) -> list[bytes]:
+    return [context.scope.keys.address_hash(c.email) for c in report.canary] if report else []
+
+
 def _end_stage(tx: Transaction, context: Context, run: Run) -> Run:
     if not parking.count(tx, run.id):
         return runs.update(tx, run.id, released=None)
     report = context.settings.reports.get(run.report)
     counts = deliveries.count(tx, run.id)
-    went_wrong = counts[DeliveryState.FAILED] or counts[DeliveryState.UNKNOWN]
+    # The hook's failures are there from the start, and only a canary's own tells on the canaries.
+    foregone = enrichment.count_failures(tx, run.id, _canary_hashes(context, report))
+    went_wrong = counts[DeliveryState.FAILED] > foregone or counts[DeliveryState.UNKNOWN]
     if run.released == CANARY_STAGE and (went_wrong or not counts[DeliveryState.SENT]):
         detail = "A canary's mail was not sent." if went_wrong else "No canary is in the audience."
         brakes.hold(tx, context, run, Reason.CANARY_FAILED, detail)

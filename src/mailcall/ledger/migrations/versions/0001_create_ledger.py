@@ -332,6 +332,7 @@ def upgrade() -> None:
         sa.Column("number", sa.Integer(), nullable=False),
         sa.Column("state", sa.String(32), nullable=False),
         sa.Column("id_kind", sa.Text()),
+        sa.Column("hook", sa.Text()),
         sa.Column("dropped", sa.Integer(), server_default="0", nullable=False),
         sa.Column("zone_fallbacks", sa.Integer(), server_default="0", nullable=False),
         sa.Column("claim", sa.BigInteger()),
