@@ -9,6 +9,7 @@ import jinja2
 from jinja2.runtime import Context
 from jinja2.utils import missing
 
+from mailcall.compose.masking import written_line
 from mailcall.compose.sandbox import MAX_CHARACTERS, MissingNameError
 from mailcall.model.errors import TemplateError, did_you_mean
 
@@ -38,7 +39,9 @@ def _place(template: jinja2.Template, error: Exception) -> str:
     place = str(template.name)
     for frame, line in walk_tb(error.__traceback__):
         if running := frame.f_globals.get("__jinja_template__"):
-            place = f"{running.name}, line {running.get_corresponding_lineno(line)}"
+            source, _, _ = running.environment.loader.get_source(running.environment, running.name)
+            written = written_line(source, running.get_corresponding_lineno(line))
+            place = f"{running.name}, line {written}"
     return place
 
 

@@ -21,6 +21,9 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import missing
 from markupsafe import Markup, escape
 
+from mailcall.compose.components import COMPONENTS
+from mailcall.compose.formats import FILTERS
+
 MAX_CHARACTERS = 10_000_000
 TOO_LARGE = f"the result is longer than {MAX_CHARACTERS:,} characters. Show fewer rows."
 
@@ -129,6 +132,8 @@ class Sandbox(ImmutableSandboxedEnvironment):
         )
         self._sources = sources
         self._safe_attributes: set[tuple[type, str]] = set()
+        self.filters.update(FILTERS)
+        self.globals.update(COMPONENTS)
         del self.filters["random"], self.globals["lipsum"]
         self.filters.update({name: _on_text(self.filters[name]) for name in _TEXT_FILTERS})
 

@@ -1,0 +1,49 @@
+"""The locale and zone of whoever the mail that is being filled is for."""
+
+from collections.abc import Mapping
+from contextvars import ContextVar
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple
+from zoneinfo import ZoneInfo, available_timezones
+
+from mailcall.model.locale import fallbacks
+
+if TYPE_CHECKING:
+    from babel import Locale
+
+
+class Reader(NamedTuple):
+    """Nothing is looked up until a filter asks, so a mail without one pays nothing."""
+
+    columns: Mapping[str, Any]
+    report_locale: str
+    report_zone: str
+
+    @property
+    def locale(self) -> "Locale":
+        return _locale(str(self.columns.get("locale")), self.report_locale)
+
+    @property
+    def zone(self) -> ZoneInfo:
+        own = str(self.columns.get("timezone")).strip().lower()
+        return ZoneInfo(_zone_names().get(own, self.report_zone))
+
+
+READER: ContextVar[Reader] = ContextVar("reader", default=Reader({}, "en", "UTC"))  # noqa: B039
+
+
+@lru_cache(maxsize=1024)
+def _locale(own: str, default: str) -> "Locale":
+    from babel import Locale, UnknownLocaleError
+
+    for tag in (*fallbacks(own), *fallbacks(default)):
+        try:
+            return Locale.parse(tag, sep="-")
+        except (ValueError, UnknownLocaleError):
+            continue
+    return Locale("en")
+
+
+@cache
+def _zone_names() -> dict[str, str]:
+    return {name.lower(): name for name in available_timezones() - {"localtime"}}

@@ -1,0 +1,105 @@
+import re
+
+import pytest
+
+from mailcall.config.settings import LocaleSettings
+from mailcall.model.errors import TemplateError
+from support.composing import composer, frozen, mail_from, parsed
+
+STYLE = "<style>td,.a{color:red} @media (max-width:500px){td{color:blue!important}}</style>"
+MJML = "<mjml><mj-body>\n<mj-section>{}</mj-section></mj-body></mjml>"
+
+
+def as_file(name, source, **files):
+    return {"html": name, "files": {name: source, **files}}
+
+
+def test_css_is_inlined_once_around_jinja_tags():
+    body = (
+        f"{STYLE}<table>{{% for n in ns if n < 3 %}}<tr><td>"
+        """<a href="/{{ n ~ "&" }}">{{ n }}</a></td></tr>{% endfor %}</table>"""
+    )
+    html = mail_from(composer(body), ns=[1, 2, 3]).html
+    assert frozen(body).steps == {"t/mail.html": []}
+    assert html.count('<td style="color: red') == 2
+    assert html.count("<tbody>") == 1
+    assert 'href="/2&amp;"' in html
+    assert "@media" in html
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        STYLE + '<p class="{{ kind }}">x</p>',
+        '{% extends "base.html" %}{% block b %}<p class="a">x</p>{% endblock %}',
+    ],
+)
+def test_css_that_depends_on_data_or_a_parent_is_inlined_per_mail(body):
+    files = {"t/base.html": STYLE + "{% block b %}{% endblock %}"}
+    assert 'style="color: red' in mail_from(composer(body, files=files), kind="a").html
+    off = composer(body, files=files, inline_css=False)
+    assert "style=" not in mail_from(off, kind="a").html
+
+
+@pytest.mark.parametrize(
+    ("name", "source"),
+    [
+        ("m.html", STYLE + "\n<p>\n{{ nmae }}</p>"),
+        ("m.md", "{% if true %}\n# a\n{{ nmae }}\n{% endif %}\n"),
+        ("m.mjml", MJML.format("<mj-column>\n<mj-text>{{ nmae }}</mj-text></mj-column>")),
+    ],
+)
+def test_an_error_names_the_line_as_written(name, source):
+    with pytest.raises(TemplateError, match=f"{name}, line 3: 'nmae'"):
+        mail_from(composer(**as_file(name, source)))
+
+
+def test_mjml_is_converted_once_with_loops_over_rows():
+    rows = "<mj-table>{% for n in ns %}<tr><td>n{{ n }}</td></tr>{% endfor %}</mj-table>"
+    report = as_file("m.mjml", MJML.format(f"<mj-column>{rows}</mj-column>"))
+    assert frozen(**report).steps == {"m.mjml": []}
+    assert "<td>n1</td></tr><tr><td>n2</td>" in mail_from(composer(**report), ns=[1, 2]).html
+
+
+def test_mjml_columns_from_a_loop_share_the_width():
+    columns = "{% for n in ns %}<mj-column><mj-text>{{ n }}</mj-text></mj-column>{% endfor %}"
+    report = composer(**as_file("m.mjml", MJML.format(columns)))
+    assert "mj-column-per-25" in mail_from(report, ns=[1, 2, "<&", 4]).html
+
+
+def test_mj_include_is_refused():
+    with pytest.raises(TemplateError, match="line 2: mj-include"):
+        frozen(**as_file("m.mjml", MJML.format('<mj-include path="a.mjml"/>')))
+
+
+def test_markdown_loops_keep_values_as_text_and_components_as_html():
+    source = (
+        "{% macro box(v) %}<div>\n\n    *{{ v }}*</div>{% endmacro %}\n"
+        "| a |\n|---|\n{% for v in vs %}\n| {{ v }} |\n{% endfor %}\n\n"
+        "{% for v in vs %}\n- **{{ v }}**\n{% endfor %}\n\nSee:\n{{ box('<') }}\n"
+    )
+    html = mail_from(composer(**as_file("m.md", source)), vs=["*a* | <b>", "[x](y)"]).html
+    html = re.sub(r' (style|class)="[^"]*"', "", html)
+    assert "<td>*a* | &lt;b&gt;</td>\n</tr>\n<tr>\n<td>[x](y)</td>" in html
+    assert "</li>\n<li><strong>[x](y)</strong></li>" in html
+    assert "<p>See:</p>\n<div>\n\n    *&lt;*</div>" in html
+
+
+@pytest.mark.parametrize(
+    ("locale", "expected"),
+    [
+        ("de_at", ("Servus", "Hallo", "de")),
+        ("de-CH", ("Woche", "Hallo", "de")),
+        ("fr", ("Your week", "Hello", "en")),
+        (None, ("Your week", "Hello", "en")),
+    ],
+)
+def test_a_locale_falls_back_to_its_language_and_then_the_report(locale, expected):
+    locales = {
+        "de": LocaleSettings(subject="Woche", html="de.html"),
+        "de-AT": LocaleSettings(subject="Servus"),
+    }
+    files = {"de.html": "Hallo", "en.txt": "Hello"}
+    report = composer(files=files, text="en.txt", locale="en", locales=locales)
+    mail = mail_from(report, locale=locale)
+    assert (mail.subject, mail.text, parsed(mail)["Content-Language"]) == expected
