@@ -45,6 +45,23 @@ def test_images_are_related_to_the_html_and_files_are_mixed_in(version):
     assert attach(composer(SHOW_LOGO * 2, files=LOGO), file).mime == mail.mime
 
 
+@pytest.mark.parametrize(
+    ("path", "source"),
+    [
+        ("t/a.md", "![Logo]({{ image('logo.png') }})"),
+        (
+            "t/a.mjml",
+            "<mjml><mj-body><mj-section><mj-column><mj-image src=\"{{ image('logo.png') }}\" />"
+            "</mj-column></mj-section></mj-body></mjml>",
+        ),
+    ],
+)
+def test_markdown_and_mjml_show_images_too(path, source):
+    mail = mail_from(composer(files={path: source, **LOGO}, html=path))
+    [image] = mail.attachments
+    assert f'src="cid:{image.content_id}"' in mail.html
+
+
 def test_an_image_goes_only_into_the_mail_that_shows_it():
     version = composer("Hi {% if data %}<img src='{{ embed(data, 'a.png') }}'>{% endif %}")
     mails = [mail_from(version, embed=embed, data=data) for data in (b"1", None, b"2")]

@@ -12,7 +12,7 @@ from mailcall.model.rows import Row
 
 # Fields are stored by name. A new one needs a default, so that stored versions still load, and a
 # higher number here, so that an older worker refuses what it would send incomplete.
-FORMAT = 2
+FORMAT = 1
 
 
 @dataclass(frozen=True, kw_only=True)
