@@ -1,10 +1,10 @@
 import re
 
 import pytest
+from support.composing import composer, frozen, mail_from, parsed
 
 from mailcall.config.settings import LocaleSettings
 from mailcall.model.errors import TemplateError
-from support.composing import composer, frozen, mail_from, parsed
 
 STYLE = "<style>td,.a{color:red} @media (max-width:500px){td{color:blue!important}}</style>"
 MJML = "<mjml><mj-body>\n<mj-section>{}</mj-section></mj-body></mjml>"
@@ -65,6 +65,14 @@ def test_mjml_columns_from_a_loop_share_the_width():
     columns = "{% for n in ns %}<mj-column><mj-text>{{ n }}</mj-text></mj-column>{% endfor %}"
     report = composer(**as_file("m.mjml", MJML.format(columns)))
     assert "mj-column-per-25" in mail_from(report, ns=[1, 2, "<&", 4]).html
+
+
+def test_inlining_keeps_the_media_queries_that_set_mjml_columns_side_by_side():
+    head = '<mj-head><mj-style inline="inline">.r{color:red}</mj-style></mj-head><mj-body>'
+    source = MJML.format('<mj-column><mj-text><b class="r">x</b></mj-text></mj-column>' * 2)
+    html = mail_from(composer(**as_file("m.mjml", source.replace("<mj-body>", head)))).html
+    assert 'style="color: red' in html
+    assert "(min-width:480px) { .mj-column-per-50 { width:50%" in html
 
 
 def test_mj_include_is_refused():

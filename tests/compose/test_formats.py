@@ -1,7 +1,7 @@
 import pytest
+from support.composing import composer, mail_from
 
 from mailcall.model.errors import TemplateError
-from support.composing import composer, mail_from
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ from zoneinfo import ZoneInfo
 
 from mailcall.compose.assets import IMAGE
 from mailcall.compose.content import Content
-from mailcall.compose.enclosures import Enclosures, image_function
 from mailcall.compose.editions import Editions
+from mailcall.compose.enclosures import Enclosures, image_function
 from mailcall.compose.filling import fill
 from mailcall.compose.headers import address_header, one_line, text_header
 from mailcall.compose.inline import gathering

@@ -10,6 +10,10 @@ if TYPE_CHECKING:
     from css_inline import CSSInliner
 
 _STYLE = re.compile(r"<style\b([^>]*)>(.*?)(?:</style|\Z)", re.DOTALL | re.IGNORECASE)
+_IGNORED = re.compile(
+    r"<style\b[^>]*data-css-inline=.?ignore.*?</style>", re.DOTALL | re.IGNORECASE
+)
+_SET_ASIDE = re.compile(r'<meta data-kept-sheet="?(\d+)"?>')
 _COMMENT = re.compile(r"/\*.*?\*/|<!--\[if (?!!).*?-->", re.DOTALL)
 _DYNAMIC = re.compile(r"\{[{%]")
 _DEPENDS_ON_NEIGHBOURS = re.compile(r"[+~\[]|:(?!hover|link|visited|active|focus|root)")
@@ -36,7 +40,15 @@ def selectors(source: str) -> list[str]:
 
 def inline(html: str) -> str:
     """Raise ValueError for CSS that cannot be read."""
-    return _inliner().inline(html)
+    kept: list[str] = []
+
+    def set_aside(sheet: re.Match[str]) -> str:
+        kept.append(sheet[0])
+        return f"<meta data-kept-sheet={len(kept) - 1}>"
+
+    # css-inline loses an ignored sheet when it removes the inlined rules of a later one.
+    inlined = _inliner().inline(_IGNORED.sub(set_aside, html))
+    return _SET_ASIDE.sub(lambda found: kept[int(found[1])], inlined)
 
 
 def inline_template(source: str) -> str | None:

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from contextvars import ContextVar
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo
 
 from mailcall.model.locale import fallbacks
+from mailcall.schedule.zones import zone_of
 
 if TYPE_CHECKING:
     from babel import Locale
@@ -25,8 +26,7 @@ class Reader(NamedTuple):
 
     @property
     def zone(self) -> ZoneInfo:
-        own = str(self.columns.get("timezone")).strip().lower()
-        return ZoneInfo(_zone_names().get(own, self.report_zone))
+        return zone_of(self.columns.get("timezone")) or ZoneInfo(self.report_zone)
 
 
 READER: ContextVar[Reader] = ContextVar("reader", default=Reader({}, "en", "UTC"))  # noqa: B039
@@ -42,8 +42,3 @@ def _locale(own: str, default: str) -> "Locale":
         except (ValueError, UnknownLocaleError):
             continue
     return Locale("en")
-
-
-@cache
-def _zone_names() -> dict[str, str]:
-    return {name.lower(): name for name in available_timezones() - {"localtime"}}

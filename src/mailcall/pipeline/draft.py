@@ -10,7 +10,6 @@ from mailcall.model.period import Period
 from mailcall.model.rows import Row
 from mailcall.pipeline.sheets import with_shared_sheets
 from mailcall.schedule import Schedule
-from mailcall.schedule import Schedule
 from mailcall.sources import Audience, probe
 
 
@@ -39,5 +38,7 @@ def _freeze(
     def read(path: str) -> bytes:
         return (settings.root / path).read_bytes()
 
-    content = freeze(report, settings.report(report), period, shared, read, settings.public_url)
-    return with_shared_sheets(content, settings.report(report))
+    own = settings.report(report)
+    previous = Schedule(own).previous(period)
+    content = freeze(report, own, period, shared, read, settings.public_url, previous)
+    return with_shared_sheets(content, own)
