@@ -17,7 +17,7 @@ from mailcall.sources.port import Table, column_name
 
 _MAX_TYPED_CELL = 100
 
-_NO_VALUE = {"", "-", "–", "—", "n/a", "na", "nan", "null", "none"}
+_NO_VALUE = {"", "n/a", "na", "nan", "null", "none"}
 _NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}  # East Asian full-width forms
 
 _INTEGER = re.compile(r"[+-]?\d+")
