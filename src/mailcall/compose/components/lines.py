@@ -48,9 +48,7 @@ def line_chart(
         x_ticks=tuple(
             (at, _label(cell(points[at], x), x_format)) for at in range(0, len(points), step)
         ),
-        y_ticks=tuple(
-            (float(tick), _label(tick, format)) for tick in _ticks([*known, 0] if zero else known)
-        ),
+        y_ticks=_y_ticks([*known, 0] if zero else known, format),
     )
     alt = alt or _description(names.values(), series, format)
     return (
@@ -73,11 +71,20 @@ def _matplotlib(module: str) -> ModuleType:
     return import_extra(module, extra="charts")
 
 
-def _ticks(values: list[float]) -> list[Decimal]:
+def _y_ticks(values: list[float], format: Format) -> tuple[tuple[float, str], ...]:
+    """A format that rounds would label 0.5 and 1 alike: take fewer ticks, or else plain numbers."""
+    for bins, tried in ((4, format), (2, format), (4, None)):
+        labels = {float(tick): _label(tick, tried) for tick in _ticks(values, bins)}
+        if len(set(labels.values())) == len(labels):
+            break
+    return tuple(labels.items())
+
+
+def _ticks(values: list[float], bins: int) -> list[Decimal]:
     """Round numbers that span the values; whole ones, if the values are."""
     low, high = min(values), max(values)
     whole = all(value == int(value) for value in values)
-    locator = _matplotlib("matplotlib.ticker").MaxNLocator(4, steps=[1, 2, 5, 10], integer=whole)
+    locator = _matplotlib("matplotlib.ticker").MaxNLocator(bins, steps=[1, 2, 5, 10], integer=whole)
     ticks = locator.tick_values(low, high if high > low else low + 1)
     return [Decimal(f"{tick:.12g}") for tick in ticks]
 

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from mailcall.compose.components.parts import COLOURS
 
-WIDTH = 520
+WIDTH = 576
 
 _HEIGHT = 230
 _DENSITY = 2
 _GREY = "#7d828c"  # legible on white and on black: the image is transparent
 _MARKERS = "os^D"
-_MARKERS_PER_LINE = 16
+_MARKERS_PER_LINE = 32
 _DRAWING = Lock()  # matplotlib's settings and fonts belong to the whole process
 
 

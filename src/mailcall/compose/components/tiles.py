@@ -16,6 +16,7 @@ _BAD = "background:#fde2e2;color:#9b1c1c"
 _LEVEL = "background:#e5e7eb;color:#374151"
 _BREAK = "<!--[if mso]><br><![endif]-->"  # elsewhere, the text part keeps a tile on one line
 _SMALL_CHANGE = Decimal("0.1")
+_TINY_CHANGE = Decimal("0.001")
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,8 @@ def _row(figures: tuple[Tile, ...]) -> str:
     boxes = "".join(
         f'<!--[if mso]><td width="{width}" valign="top"><![endif]-->'
         f'<div style="display:inline-block;vertical-align:top;width:{width};min-width:{width};'
-        f'max-width:100%;width:calc(({narrow}px - 100%)*999)"><div style="margin:3px;padding:10px 14px;'
+        f'max-width:100%;width:calc(({narrow}px - 100%)*999)">'
+        '<div style="margin:3px;padding:10px 14px;'
         f'border-radius:8px;background:rgba(128,128,128,.12)">{figure.html}</div></div>'
         "<!--[if mso]></td><![endif]-->"
         for figure in figures
@@ -78,6 +80,8 @@ def _change(value: Any, previous: Any, format: Format, lower_is_better: bool) ->
     if before > 0:
         share = abs(now - before) / before
         size = percent(share, 1 if share < _SMALL_CHANGE else 0)
+        if share < _TINY_CHANGE:
+            size = f"&lt;{percent(_TINY_CHANGE, 1)}"
     else:  # A share of nothing, or of a loss, has no meaning.
         size = as_html(abs(now - before), format)
     rose = now > before

@@ -1,0 +1,154 @@
+import re
+import sys
+from decimal import Decimal
+
+import pytest
+from support.composing import composer, frozen, mail_from
+
+from mailcall.compose.components import lines, plot
+from mailcall.model.errors import ConfigError, TemplateError
+
+LINE = '{{ line_chart(rows, "x", "y") }}'
+
+
+def mail(body, **columns):
+    return mail_from(composer(body), **columns)
+
+
+def points(*values):
+    return [{"x": f"day {day}", "y": value} for day, value in enumerate(values)]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "text"),
+    [
+        ("1200, 1000", "1,200 ▲ +20%"),
+        ("95, 100", "95 ▼ −5.0%"),
+        ("10001, 10000", "10,001 ▲ +<0.1%"),
+        ("5, 5", "5 = 0%"),
+        ("5, 0", "5 ▲ +5"),
+        ("-2, -6", "-2 ▲ +4"),
+        ("5, none", "5"),
+        ("none, 5", "–"),
+        ("5, 0, format=['money', 'EUR']", "€5.00 ▲ +€5.00"),
+    ],
+)
+def test_a_tile_tells_its_change_by_arrow_and_sign(arguments, text):
+    assert mail("{{ tiles(tile('Sales', " + arguments + ")) }}").text == f"Sales {text}"
+
+
+def test_a_fall_is_good_where_lower_is_better():
+    def colour(arguments):
+        html = mail("{{ tiles(tile('Errors', " + arguments + ")) }}").html
+        return re.search(r"background:(#\w+)", html)[1]
+
+    assert colour("1, 2, lower_is_better=true") == colour("2, 1") != colour("1, 2")
+
+
+def test_a_row_cap_keeps_2000_rows_under_gmails_clipping_size():
+    rows = [{f"column_{c}": f"Value {n} of {c}" for c in range(8)} for n in range(2000)]
+    footer = "<p>Choose which mail you get</p>"
+    assert len(mail("{{ table(rows, limit=none) }}" + footer, rows=rows).html) > 102_000
+    capped = mail("{{ table(rows) }}" + footer, rows=rows)
+    assert len(capped.html.encode()) < 90_000
+    assert capped.text.endswith("Value 49 of 7\n\n1,950 more\n\nChoose which mail you get")
+
+
+def test_a_table_follows_the_readers_language():
+    body = """{{ table(rows, {"x": "Tag", "y": "Betrag"}, formats={"y": ["money", "EUR"]},
+        limit=1, more="und # weitere") }}"""
+    sent = mail(body, rows=points(Decimal("1234.5"), 1, 2), locale="de")
+    assert " ".join(sent.text.split()) == "Tag | Betrag day 0 | 1.234,50 € und 2 weitere"
+    assert re.findall(r'<td align="(\w+)"', sent.html) == ["left", "right"]
+
+
+def test_a_macro_can_format_a_cell():
+    body = """{% macro link(x) %}<a href="https://example.com/">{{ x }}</a>{% endmacro %}
+        {{ table(rows, ["x"], formats={"x": link}) }}"""
+    assert '/">a&lt;b</a>' in mail(body, rows=[{"x": "a<b"}]).html
+
+
+def test_bars_share_one_scale_and_one_zero():
+    sent = mail('{{ bar_chart(rows, "x", "y") }}', rows=points(30, -10, 0, None))
+    cells = re.findall(r'width="(\d+)%" height="14"( bgcolor)?', sent.html)
+    assert [(int(width), bool(fill)) for width, fill in cells] == [
+        *[(25, False), (75, True)],
+        *[(25, True), (75, False)],
+    ]
+    assert sent.text == "day 0 | 30\nday 1 | -10\nday 2 | 0\nday 3 | –"
+
+
+def test_bars_that_are_all_zero_are_not_drawn():
+    assert "bgcolor" not in mail('{{ bar_chart(rows, "x", "y") }}', rows=points(0, 0)).html
+
+
+@pytest.mark.parametrize("call", ["table([]", "bar_chart([], 'x', 'y'", "line_chart([], 'x', 'y'"])
+def test_no_rows_give_the_text_for_that(call):
+    assert mail("{{ " + call + ", empty='Nothing yet') }}").text == "Nothing yet"
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "tiles(tile(bad, bad), caption=bad)",
+        "table(rows, {'x': bad}, limit=1, more=bad)",
+        "bar_chart(rows, 'x', 'y')",
+        "line_chart(rows, 'x', {'y': bad, 'z': bad})",
+    ],
+)
+def test_data_stays_text(call):
+    bad = '"><script>$\\nope{$'
+    sent = mail("{{ " + call + " }}", bad=bad, rows=[{"x": bad, "y": 1, "z": 2}] * 2)
+    assert "<script" not in sent.html
+    assert bad in sent.text
+
+
+def test_a_line_chart_is_an_inline_image_with_the_same_bytes_each_time():
+    first = mail(LINE, rows=points(1, None, 3))
+    [image] = first.attachments
+    assert image.data.startswith(b"\x89PNG")
+    assert f"cid:{image.content_id}" in first.html
+    assert first.text == "Y: 1 → 3"
+    assert mail(LINE, rows=points(1, None, 3)).attachments[0].data is image.data
+    plot.draw.cache_clear()
+    assert mail(LINE, rows=points(1, None, 3)).mime == first.mime
+    assert mail(LINE, rows=points(0)).attachments[0].data != image.data
+
+
+def test_a_format_that_rounds_does_not_repeat_a_label_on_the_axis(monkeypatch):
+    drawn = []
+    monkeypatch.setattr(lines, "draw", lambda plot: drawn.append(plot) or b"")
+    mail('{{ line_chart(rows, "x", "y", format=["money", "EUR", 0]) }}', rows=points(0, 1.98))
+    assert drawn[0].y_ticks == ((0, "€0"), (1, "€1"), (2, "€2"))
+
+
+def test_a_missing_extra_stops_the_freeze(monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    frozen("{{ table(rows) }}")
+    with pytest.raises(ConfigError, match=r"pip install '\.\[charts\]'"):
+        frozen(LINE)
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        (LINE, "not a number"),
+        ("{{ table(rows, ['yy']) }}", "no column 'yy'"),
+        ("{{ table(rows, formats={'y': 'numbr'}) }}", "Did you mean 'number'"),
+        ("{{ table(rows, limit=0) }}", "limit must be"),
+        ("{{ tile('Sales', 1) }}", "inside tiles"),
+    ],
+)
+def test_a_mistake_fails_the_mail_with_its_line(body, message):
+    with pytest.raises(TemplateError, match=f"t/mail.html, line 1: .*{message}"):
+        mail(body, rows=points("many"))
+
+
+def test_a_column_or_dataset_hides_a_component():
+    both = composer("{{ table }} {{ tiles | length }}", shared={"tiles": points(1, 2)})
+    assert mail_from(both, table="12a").text == "12a 2"
+
+
+def test_a_text_template_gets_text():
+    both = composer(files={"t/mail.txt": "{{ table(rows) }}"}, text="t/mail.txt")
+    assert mail_from(both, rows=points(1)).text == "X | Y\nday 0 | 1"
