@@ -152,3 +152,11 @@ def test_a_column_or_dataset_hides_a_component():
 def test_a_text_template_gets_text():
     both = composer(files={"t/mail.txt": "{{ table(rows) }}"}, text="t/mail.txt")
     assert mail_from(both, rows=points(1)).text == "X | Y\nday 0 | 1"
+
+
+def test_components_work_in_mjml():
+    source = """<mjml><mj-body><mj-section><mj-column><mj-text>
+        {{ tiles(tile("Sales", 2, 1)) }} {{ table(rows, formats={"y": ["money", "EUR"]}) }}
+        </mj-text></mj-column></mj-section></mj-body></mjml>"""
+    sent = mail_from(composer(files={"t/mail.mjml": source}, html="t/mail.mjml"), rows=points(1))
+    assert sent.text == "Sales 2 ▲ +100%\n\nX | Y\nday 0 | €1.00"

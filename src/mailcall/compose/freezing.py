@@ -7,6 +7,7 @@ from jinja2 import TemplateSyntaxError, nodes
 
 from mailcall.compose import assets
 from mailcall.compose.bodies import prepare_bodies
+from mailcall.compose.components.lines import require_matplotlib
 from mailcall.compose.content import Content
 from mailcall.compose.headers import check_custom_name
 from mailcall.compose.sandbox import Sandbox, search_paths
@@ -91,7 +92,9 @@ class _Collector:
             raise TemplateError(f"{name}, line {error.lineno}: {error.message}") from None
         except (RecursionError, SyntaxError):  # Python's own limits, on the generated code
             raise TemplateError(f"{name} is nested too deeply. Move a part to a macro.") from None
-        for reference in self._sandbox.parse(source).find_all(_REFERENCES):
+        tree = self._sandbox.parse(source)
+        require_matplotlib(tree)
+        for reference in tree.find_all(_REFERENCES):
             assert isinstance(reference, _REFERENCES)
             where = f"{name}, line {reference.lineno}"
             targets = _literal_names(reference.template, where)

@@ -42,7 +42,7 @@ def formatted(value: Any, format: Format = None) -> str:
         return value if isinstance(value, str) else "" if value is None else str(value)
     if callable(format):
         return formatted(format(value))
-    name, *arguments = [format] if isinstance(format, str) else format
+    name, *arguments = [format] if isinstance(format, str) else list(format)
     if name not in _FORMATS:
         raise TemplateRuntimeError(
             f'there is no format {name!r}. Write "number", or with arguments ["money", "EUR"].'
