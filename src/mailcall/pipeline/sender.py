@@ -136,6 +136,9 @@ class Sender:
             batch.refused_intent |= outcome.verdict is Verdict.WITHHELD
             batch.accepted += outcome.verdict is Verdict.ACCEPTED
             self._settle(batch, policy.settlement_for(claim, outcome, settings))
+            if outcome.verdict is Verdict.REFUSED:
+                # A refusal needs no intent, so nothing else keeps it from outrunning the brakes.
+                await self._writer.flush()
             self._rendered.task_done()
 
     async def _attempt(self, claim: Claim, mail: Mail) -> Outcome:
