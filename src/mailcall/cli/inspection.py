@@ -70,7 +70,8 @@ def explain(context: typer.Context, who: Who, json: Json = False) -> None:
     for each in explanations:
         why = f" ({each.reason})" if each.reason else ""
         say(f"{each.report} {each.period}: {each.state}{why}")
-        say(f"  For {each.email} (id {each.recipient}), due {cell(each.deliver_at)}.")
+        whom = f"{each.email} (id {each.recipient})" if each.recipient else "an erased person"
+        say(f"  For {whom}, due {cell(each.deliver_at)}.")
         say(f"  Version {each.version}, key {each.send_key}. The run is {each.run_state}.")
         if each.detail and each.detail not in (attempt.reply for attempt in each.history):
             say(f"  {each.detail}")
