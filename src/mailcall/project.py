@@ -50,6 +50,7 @@ from mailcall.operations import (
     run,
     scaffold,
     service,
+    sessions,
     status,
     tokens,
     triggers,
@@ -340,6 +341,18 @@ class Project:
     def authenticate(self, secret: str) -> Token | None:
         """Find the token that has this secret."""
         return tokens.authenticate(self._context(), secret)
+
+    def sign_in(self, token: str) -> str:
+        """Trade a read or admin token for the secret of a console session."""
+        return sessions.sign_in(self._context(), token)
+
+    def signed_in(self, session: str) -> Token | None:
+        """Find the token behind a session, unless either has ended."""
+        return sessions.signed_in(self._context(), session)
+
+    def sign_out(self, session: str) -> None:
+        """End a session at once, on every node."""
+        sessions.sign_out(self._context(), session)
 
     def acting_as(self, actor: str) -> Self:
         """Give a view for one request, audited under this name. Close the project, not the view."""

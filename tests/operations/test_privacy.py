@@ -61,6 +61,7 @@ NAMES_NOBODY = {
     "rate_uses": "scope",
     "audit": "scope actor action id_hash address_hash",
     "tokens": "tenant name hash created_by",
+    "sessions": "hash token_hash",
     "alerts": "cause channel",
     "holds": "key",
     "messages": "scope lane body receipt",

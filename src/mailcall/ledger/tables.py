@@ -408,6 +408,14 @@ tokens = sa.Table(
     sa.UniqueConstraint("hash"),
 )
 
+sessions = sa.Table(
+    "sessions",
+    metadata,
+    sa.Column("hash", sa.LargeBinary, primary_key=True),
+    _required("token_hash", sa.LargeBinary),
+    _required("expires_at", sa.BigInteger),
+)
+
 alerts = sa.Table(
     "alerts",
     metadata,

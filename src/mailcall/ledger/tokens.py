@@ -19,7 +19,7 @@ def add(
     insert = tx.upsert(tokens).values(
         tenant=tenant,
         name=name,
-        hash=_hash(secret),
+        hash=hash_secret(secret),
         scope=scope,
         created_by=creator,
         created_at=tx.now,
@@ -28,7 +28,11 @@ def add(
 
 
 def find(tx: Transaction, tenant: str, secret: str) -> Token | None:
-    query = sa.select(*_SHOWN).where(tokens.c.tenant == tenant, tokens.c.hash == _hash(secret))
+    return find_by_hash(tx, tenant, hash_secret(secret))
+
+
+def find_by_hash(tx: Transaction, tenant: str, hashed: bytes) -> Token | None:
+    query = sa.select(*_SHOWN).where(tokens.c.tenant == tenant, tokens.c.hash == hashed)
     return next(iter(_all(tx, query)), None)
 
 
@@ -41,7 +45,7 @@ def remove(tx: Transaction, tenant: str, name: str) -> Token | None:
     return next(iter(_all(tx, delete.returning(*_SHOWN))), None)
 
 
-def _hash(secret: str) -> bytes:
+def hash_secret(secret: str) -> bytes:
     """A secret is 256 random bits, so a slow hash would add nothing but a cost to each request."""
     return hashlib.sha256(secret.encode(errors="replace")).digest()
 

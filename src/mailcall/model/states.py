@@ -1,5 +1,6 @@
 """Where a delivery or a run stands, and why."""
 
+from datetime import timedelta
 from enum import StrEnum
 
 
@@ -105,3 +106,7 @@ class TokenScope(StrEnum):
     READ = "read"
     TRIGGER = "trigger"
     ADMIN = "admin"
+
+
+SESSION_LIFETIME = timedelta(hours=12)
+"""How long a token keeps someone signed in to the console."""

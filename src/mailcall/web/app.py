@@ -4,7 +4,7 @@ from fastapi import FastAPI
 from fastapi.responses import JSONResponse
 
 from mailcall.project import Project
-from mailcall.web import triggers, unsubscribe, webhooks
+from mailcall.web import console, triggers, unsubscribe, webhooks
 from mailcall.web.errors import answer_errors
 from mailcall.web.limits import BodyLimit
 
@@ -18,6 +18,7 @@ def create_app(project: Project) -> FastAPI:
     app.include_router(triggers.router)
     app.include_router(webhooks.router)
     app.include_router(unsubscribe.router)
+    app.include_router(console.router)
 
     # It only reads memory, so it runs on the loop and never queues behind slow requests.
     @app.api_route("/healthz", methods=["GET", "HEAD"])

@@ -187,6 +187,13 @@ def upgrade() -> None:
         postgresql_where=sa.text("phase = 'done' AND finished_at > deliveries_pruned"),
     )
     op.create_table(
+        "sessions",
+        sa.Column("hash", sa.LargeBinary(), nullable=False),
+        sa.Column("token_hash", sa.LargeBinary(), nullable=False),
+        sa.Column("expires_at", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("hash", name="sessions_pkey"),
+    )
+    op.create_table(
         "suppressions",
         sa.Column("id", ID, nullable=False),
         sa.Column("tenant", sa.Text(), nullable=False),

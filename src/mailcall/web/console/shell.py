@@ -1,0 +1,206 @@
+"""What every page of the console shares: who is asking, rendering, notices and errors.
+
+router = page_router()
+
+@router.get("/things")
+def things(request: Request, project: Reader) -> Response:
+    return render(request, "things.html", things=project.things())
+
+@router.post("/things")
+def add_thing(request: Request, post: AdminPost) -> Response:
+    post.project.add_thing(post.field("name"))
+    return redirect(request, "/console/things", "It is added.")
+"""
+
+import hashlib
+import hmac
+import logging
+from collections.abc import Awaitable, Callable, Coroutine
+from dataclasses import dataclass
+from http import HTTPStatus
+from typing import Annotated, Any
+from urllib.parse import parse_qsl, quote, unquote, urlencode
+
+import jinja2
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.routing import APIRoute
+from starlette.datastructures import ImmutableMultiDict
+from starlette.exceptions import HTTPException
+
+from mailcall.model.errors import LedgerError, MailcallError, NotFoundError
+from mailcall.model.results import format_instant
+from mailcall.model.states import TokenScope
+from mailcall.project import Project
+
+log = logging.getLogger(__name__)
+
+HOME = "/console"
+SIGN_IN = f"{HOME}/sign-in"
+SESSION_COOKIE = "mailcall_session"
+_NOTICE_COOKIE = "mailcall_notice"
+_MAX_NOTICE = 300
+_MAX_FIELDS = 2_000
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; "
+    "img-src 'self'; connect-src 'self'; frame-src 'self'; form-action 'self'; "
+    "base-uri 'none'; frame-ancestors 'none'",
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+"""A response that sets one of these itself keeps its own."""
+
+
+def run_url(report: str, period: str) -> str:
+    return f"{HOME}/runs/{quote(report, safe='')}/{quote(period, safe='')}"
+
+
+templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("mailcall.web.console"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+templates.globals["run_url"] = run_url
+templates.filters["instant"] = format_instant
+templates.filters["number"] = "{:,}".format
+templates.filters["words"] = lambda name: str(name).replace("_", " ")
+
+Fields = ImmutableMultiDict[str, str]
+
+
+@dataclass(frozen=True)
+class Post:
+    """A form that a signed-in person sent from one of our own pages."""
+
+    project: Project
+    fields: Fields
+
+    def field(self, name: str) -> str:
+        return self.fields.get(name, "").strip()
+
+
+class _SignedOutError(Exception):
+    pass
+
+
+def _reader(request: Request) -> Project:
+    project: Project = request.app.state.project
+    session = request.cookies.get(SESSION_COOKIE)
+    if not session or (token := project.signed_in(session)) is None:
+        raise _SignedOutError
+    request.state.token = token
+    request.state.csrf = hmac.new(session.encode(), b"csrf", hashlib.sha256).hexdigest()
+    return project.acting_as(token.name)
+
+
+async def _form(request: Request) -> Fields:
+    # This also covers signing in, which has no session to tie a form to.
+    if request.headers.get("sec-fetch-site") in ("cross-site", "same-site"):
+        raise HTTPException(403, "This form came from another site, so nothing was done.")
+    try:
+        text = (await request.body()).decode()
+        return Fields(parse_qsl(text, keep_blank_values=True, max_num_fields=_MAX_FIELDS))
+    except ValueError:
+        raise HTTPException(400, f"A form is UTF-8, with up to {_MAX_FIELDS:,} fields.") from None
+
+
+Reader = Annotated[Project, Depends(_reader)]
+Form = Annotated[Fields, Depends(_form)]
+
+
+def _reader_post(request: Request, project: Reader, fields: Form) -> Post:
+    if not hmac.compare_digest(fields.get("csrf", "").encode(), request.state.csrf.encode()):
+        raise HTTPException(403, "This form is out of date. Reload its page and try again.")
+    return Post(project, fields)
+
+
+ReaderPost = Annotated[Post, Depends(_reader_post)]
+
+
+def _admin_post(request: Request, post: ReaderPost) -> Post:
+    if request.state.token.scope is not TokenScope.ADMIN:
+        raise HTTPException(403, "Your token can only read. Sign in with an admin token.")
+    return post
+
+
+AdminPost = Annotated[Post, Depends(_admin_post)]
+
+
+def render(request: Request, template: str, status_code: int = 200, **values: object) -> Response:
+    """Fill a template, which also gets `token`, `is_admin`, `csrf`, `path` and `notice`."""
+    token = getattr(request.state, "token", None)
+    notice = unquote(request.cookies.get(_NOTICE_COOKIE, ""))
+    shared = {
+        "token": token,
+        "is_admin": token is not None and token.scope is TokenScope.ADMIN,
+        "csrf": getattr(request.state, "csrf", ""),
+        "path": request.url.path,
+        "notice": notice,
+    }
+    response = HTMLResponse(templates.get_template(template).render(shared | values), status_code)
+    if notice:
+        response.delete_cookie(_NOTICE_COOKIE, HOME)
+    return response
+
+
+def redirect(request: Request, url: str, notice: str | None = None) -> Response:
+    """The notice travels in a cookie, so that a link cannot put words on our pages."""
+    response = RedirectResponse(url, 303)
+    if notice:
+        set_cookie(request, response, _NOTICE_COOKIE, quote(notice[:_MAX_NOTICE], safe=""), 60)
+    return response
+
+
+def set_cookie(request: Request, response: Response, name: str, value: str, seconds: int) -> None:
+    # Anyone's word for https will do, since it can only make the cookie stricter.
+    secure = "https" in (request.url.scheme, request.headers.get("x-forwarded-proto"))
+    response.set_cookie(
+        name, value, max_age=seconds, path=HOME, secure=secure, httponly=True, samesite="lax"
+    )
+
+
+def page_router() -> APIRouter:
+    return APIRouter(prefix=HOME, route_class=_PageRoute, include_in_schema=False)
+
+
+class _PageRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def answer(request: Request) -> Response:
+            response = await _or_error_page(handle, request)
+            for name, value in _HEADERS.items():
+                response.headers.setdefault(name, value)
+            return response
+
+        return answer
+
+
+async def _or_error_page(
+    handle: Callable[[Request], Awaitable[Response]], request: Request
+) -> Response:
+    try:
+        return await handle(request)
+    except _SignedOutError:
+        wanted = f"{request.url.path}?{request.url.query}".rstrip("?")
+        come_back = request.method == "GET" and wanted != HOME
+        query = f"?{urlencode({'next': wanted})}" if come_back else ""
+        return redirect(request, SIGN_IN + query)
+    except HTTPException as error:
+        status, message = error.status_code, error.detail
+    except RequestValidationError as error:
+        first = error.errors()[0]
+        status, message = 400, f"{first['loc'][-1]}: {first['msg']}."
+    except LedgerError as error:
+        # The cause names hosts and paths, and the visitor may not be signed in.
+        log.error("%s", error, extra={"part": "http"})
+        status, message = 503, "Mailcall cannot use its ledger now, and its log says why."
+    except MailcallError as error:
+        status, message = 404 if isinstance(error, NotFoundError) else 400, str(error)
+    return render(request, "error.html", status, heading=HTTPStatus(status).phrase, message=message)
