@@ -25,11 +25,13 @@ from mailcall.model.results import (
     MarkResult,
     MoveResult,
     NewToken,
+    Page,
     Preferences,
     Preview,
     PruneResult,
     Receipt,
     Reconciled,
+    Report,
     RunResult,
     RunStatus,
     Send,
@@ -44,6 +46,7 @@ from mailcall.operations import (
     consent,
     controls,
     explain,
+    paging,
     periods,
     preview,
     privacy,
@@ -97,6 +100,10 @@ class Project:
     def check(self) -> Checkup:
         """Prove the ledger, queue, mailer, sources and templates. Sends nothing."""
         return check.check(self._settings, self._context, self._now())
+
+    def reports(self) -> list[Report]:
+        """List the reports, each with its schedule and its next send."""
+        return periods.list_reports(self._settings, self._now())
 
     def calendar(
         self, report: str, *, after: datetime | None = None, count: int = 5, zone: str | None = None
@@ -218,6 +225,41 @@ class Project:
     ) -> list[AuditEntry]:
         """List who did what to which run, the newest first."""
         return status.audit_trail(self._context(), report, period, limit)
+
+    def runs_page(
+        self, report: str | None = None, *, cursor: str | None = None, limit: int = 50
+    ) -> Page[RunStatus]:
+        """Give a page of `runs`. `cursor` is the `next` of the page before."""
+        return paging.of_runs(self._context(), report, cursor, limit)
+
+    def deliveries_page(
+        self,
+        report: str,
+        *,
+        period: str | None = None,
+        state: DeliveryState | str | None = None,
+        cursor: str | None = None,
+        limit: int = 50,
+    ) -> Page[Delivery]:
+        """Give a page of a run's deliveries: one state by due time, or all in a fixed order."""
+        return paging.of_deliveries(self._context(), report, period, state, cursor, limit)
+
+    def suppressions_page(
+        self, *, report: str | None = None, cursor: str | None = None, limit: int = 50
+    ) -> Page[Suppression]:
+        """Give a page of `suppressions`."""
+        return paging.of_suppressions(self._context(), report, cursor, limit)
+
+    def audit_page(
+        self,
+        report: str | None = None,
+        *,
+        period: str | None = None,
+        cursor: str | None = None,
+        limit: int = 50,
+    ) -> Page[AuditEntry]:
+        """Give a page of `audit`."""
+        return paging.of_audit(self._context(), report, period, cursor, limit)
 
     def pause(self, report: str, *, period: str | None = None) -> RunResult:
         """Stop a run until `resume`; mails in flight finish. Default: all live, or the next."""

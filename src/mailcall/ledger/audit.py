@@ -31,18 +31,32 @@ def record(
 def search(
     tx: Transaction, scope: Scope, report: str | None, period: str | None, limit: int
 ) -> list[AuditEntry]:
-    """List entries, the newest first."""
+    return list(page(tx, scope, report, period, limit, before=None).values())
+
+
+def page(
+    tx: Transaction,
+    scope: Scope,
+    report: str | None,
+    period: str | None,
+    limit: int,
+    *,
+    before: int | None,
+) -> dict[int, AuditEntry]:
+    """Give entries by their ids, the newest first."""
     query = sa.select(audit, runs.c.report, runs.c.period).outerjoin(runs)
+    if before is not None:
+        query = query.where(audit.c.id < before)
     if report is not None:
         query = query.where(runs.c.report == report)
     if period is not None:
         query = query.where(runs.c.period == period)
     query = query.where(audit.c.scope == scope.name).order_by(audit.c.id.desc()).limit(limit)
-    entries = []
+    entries = {}
     for row in tx.execute(query).all():
         recipient = None
         if row.id_hash and row.run_id:
             recipient = deliveries.id_of(tx, row.run_id, Person(row.id_hash, row.address_hash))
         fields = {**row._asdict(), "at": to_instant(row.at), "recipient": recipient}
-        entries.append(AuditEntry.model_validate({**fields, "one_person": bool(row.id_hash)}))
+        entries[row.id] = AuditEntry.model_validate({**fields, "one_person": bool(row.id_hash)})
     return entries

@@ -115,6 +115,37 @@ def page(
     return [_found(row) for row in tx.execute(query.order_by(deliveries.c.id).limit(limit)).all()]
 
 
+def following(
+    tx: Transaction,
+    run_id: int,
+    state: DeliveryState | None,
+    after: tuple[int, int] | None,
+    limit: int,
+) -> dict[tuple[int, int], Delivery]:
+    """Give the next deliveries by their due time and id, in the order of an index.
+
+    That is by due time within a state. A whole run goes by hashed id, which sending leaves alone.
+    """
+    due_at, id_, id_hash = deliveries.c.due_at, deliveries.c.id, deliveries.c.id_hash
+    of_run = deliveries.c.run_id == run_id
+    listing = _LISTING.add_columns(due_at.label("position")).where(of_run)
+    if state is None:
+        last = tx.execute(sa.select(id_hash).where(of_run, id_ == after[1])) if after else None
+        start = (last.scalar() if last else None) or b""
+        later = sa.or_(id_hash > start, id_ > (after[1] if after else 0))
+        queries = [listing.where(id_hash >= start, later).order_by(id_hash, id_)]
+    else:
+        listing = listing.where(deliveries.c.state == state).order_by(due_at, id_)
+        # Two seeks: a run shares one due time, and SQLite would scan it all for a row comparison.
+        queries = (
+            [listing.where(due_at == after[0], id_ > after[1]), listing.where(due_at > after[0])]
+            if after
+            else [listing]
+        )
+    rows = [row for query in queries for row in tx.execute(query.limit(limit)).all()]
+    return {(row.position, row.id): _found(row).delivery for row in rows[:limit]}
+
+
 def of_person(tx: Transaction, scope: Scope, person: Person) -> list[Found]:
     """List a person's deliveries, the newest first."""
     in_scope = sa.select(runs_table.c.id).where(scope.owns_run)

@@ -210,10 +210,18 @@ def lock(tx: Transaction, run_id: int) -> Run:
 
 
 def search(
-    tx: Transaction, scope: Scope, report: str | None, period: str | None, limit: int | None = None
+    tx: Transaction,
+    scope: Scope,
+    report: str | None,
+    period: str | None,
+    limit: int | None = None,
+    *,
+    before: tuple[int, int] | None = None,
 ) -> list[Run]:
-    """List runs, the latest period first."""
+    """List runs, the latest period first. `before` is a send time and an id."""
     query = runs.select().where(scope.owns_run).order_by(runs.c.send_at.desc(), runs.c.id.desc())
+    if before is not None:
+        query = query.where(sa.tuple_(runs.c.send_at, runs.c.id) < before)
     if report is not None:
         query = query.where(runs.c.report == report)
     if period is not None:

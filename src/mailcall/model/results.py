@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 
@@ -21,6 +21,15 @@ Instant = Annotated[datetime, PlainSerializer(format_instant, when_used="json")]
 
 class Result(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+_Item = TypeVar("_Item")
+
+
+class Page(Result, Generic[_Item]):
+    items: list[_Item]
+    next: str | None
+    """The cursor of the following page. None on the last."""
 
 
 class RunStatus(Result):
@@ -246,6 +255,15 @@ class Send(Result):
     start: Instant
     end: Instant
     deliver_at: Instant
+
+
+class Report(Result):
+    name: str
+    schedule: str
+    """In words, such as `every Monday at 09:00 (Europe/Berlin)`."""
+    trigger: Literal["scheduler", "external"]
+    next_send: Send | None
+    """By the calendar, whatever an operator has done to that period."""
 
 
 class AttachedFile(Result):

@@ -12,16 +12,21 @@ from mailcall.pipeline.context import Context
 _PAGE = 1000
 
 
+def read_state(state: str | None) -> DeliveryState | None:
+    if state is not None and state.lower() not in list(DeliveryState):
+        raise UsageError(f"A delivery's state is one of: {', '.join(DeliveryState)}.")
+    return DeliveryState(state.lower()) if state else None
+
+
 def list_deliveries(
     context: Context, report: str, period: str | None, state: str | None
 ) -> Iterator[Delivery]:
-    if state is not None and state.lower() not in list(DeliveryState):
-        raise UsageError(f"A delivery's state is one of: {', '.join(DeliveryState)}.")
+    wanted = read_state(state)
     with context.database.read() as tx:
         run = status.find_run(tx, context, report, period)
         status.refuse_if_sealed(run)
         ids = deliveries.id_range(tx, run.id)
-    return _stream(context, run.id, DeliveryState(state.lower()) if state else None, ids)
+    return _stream(context, run.id, wanted, ids)
 
 
 def _stream(

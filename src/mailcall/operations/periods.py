@@ -3,11 +3,11 @@
 from datetime import datetime, timedelta
 from itertools import islice
 
-from mailcall.config.settings import ReportSettings
+from mailcall.config.settings import ReportSettings, Settings
 from mailcall.config.values import parse_zone
 from mailcall.model.errors import UsageError
 from mailcall.model.period import Period
-from mailcall.model.results import Send, format_instant
+from mailcall.model.results import Report, Send, format_instant
 from mailcall.schedule import Schedule
 
 MAX_CALENDAR = 10_000
@@ -32,6 +32,32 @@ def choose_ended(
             f"report would be incomplete. The latest one due is {choose(report, None, now).key}."
         )
     return period
+
+
+def list_reports(settings: Settings, now: datetime) -> list[Report]:
+    return [
+        Report(
+            name=name,
+            schedule=_in_words(report),
+            trigger=report.trigger,
+            next_send=next(iter(calendar(report, now, 1)), None),
+        )
+        for name, report in settings.reports.items()
+    ]
+
+
+def _in_words(report: ReportSettings) -> str:
+    clock = "each recipient's time" if report.local_time else report.timezone.key
+    match report.every:
+        case None:
+            return f"cron {report.cron} ({clock})"
+        case "day":
+            days = "every day"
+        case "week":
+            days = f"every {str(report.on).title()}"
+        case "month":
+            days = f"{'the last day' if report.on == 'last' else f'day {report.on}'} of every month"
+    return f"{days} at {report.at:%H:%M} ({clock})"
 
 
 def calendar(

@@ -1,0 +1,101 @@
+"""Long lists, a page at a time. A cursor names the last item seen, so no page costs more."""
+
+import struct
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import Mapping
+from itertools import islice
+from typing import TypeVar
+
+from mailcall.ledger import audit, deliveries, runs, suppressions
+from mailcall.model.errors import UsageError
+from mailcall.model.results import AuditEntry, Delivery, Page, RunStatus, Suppression
+from mailcall.operations import explain, status
+from mailcall.pipeline.context import Context
+
+MAX_LIMIT = 1000
+
+_Item = TypeVar("_Item")
+_Position = tuple[int, int]
+"""What the list is sorted by before the id, if anything, and the id."""
+
+_PACKED = struct.Struct(">cqq")
+
+
+class _Pager:
+    def __init__(self, tag: bytes, cursor: str | None, limit: int) -> None:
+        if not 1 <= limit <= MAX_LIMIT:
+            raise UsageError(f"The limit must be between 1 and {MAX_LIMIT:,}.")
+        self._tag = tag
+        self._limit = limit
+        self.after = self._read(cursor) if cursor else None
+        self.wanted = limit + 1  # The extra one tells whether there is another page.
+
+    def page(self, found: Mapping[_Position, _Item]) -> Page[_Item]:
+        shown = list(islice(found, self._limit))
+        cursor = self._write(shown[-1]) if len(found) > len(shown) else None
+        return Page(items=[found[position] for position in shown], next=cursor)
+
+    def _write(self, position: _Position) -> str:
+        return urlsafe_b64encode(_PACKED.pack(self._tag, *position)).decode().rstrip("=")
+
+    def _read(self, cursor: str) -> _Position:
+        refusal = UsageError("That cursor is not from this list. Pass `next` as it came, or none.")
+        try:
+            _, key, id_ = _PACKED.unpack(urlsafe_b64decode(cursor + "="))
+        except (ValueError, struct.error):
+            raise refusal from None
+        if self._write((key, id_)) != cursor:
+            raise refusal
+        return key, id_
+
+
+def of_deliveries(
+    context: Context,
+    report: str,
+    period: str | None,
+    state: str | None,
+    cursor: str | None,
+    limit: int,
+) -> Page[Delivery]:
+    wanted = explain.read_state(state)
+    pager = _Pager(b"d" if wanted is None else b"D", cursor, limit)
+    with context.database.read() as tx:
+        run = status.find_run(tx, context, report, period)
+        status.refuse_if_sealed(run)
+        return pager.page(deliveries.following(tx, run.id, wanted, pager.after, pager.wanted))
+
+
+def of_runs(
+    context: Context, report: str | None, cursor: str | None, limit: int
+) -> Page[RunStatus]:
+    pager = _Pager(b"r", cursor, limit)
+    with context.database.read() as tx:
+        found = runs.search(tx, context.scope, report, None, pager.wanted, before=pager.after)
+        if not found and report is not None:
+            context.settings.report(report)
+        page = pager.page({(run.send_at, run.id): run for run in found})
+        return Page(items=[status.describe(tx, context, run) for run in page.items], next=page.next)
+
+
+def of_suppressions(
+    context: Context, report: str | None, cursor: str | None, limit: int
+) -> Page[Suppression]:
+    pager = _Pager(b"s", cursor, limit)
+    if report is not None:
+        context.settings.report(report)
+    after = pager.after[1] if pager.after else 0
+    with context.database.read() as tx:
+        found = suppressions.page(tx, context.scope, report, after=after, limit=pager.wanted)
+    return pager.page({(0, id_): entry for id_, entry in found.items()})
+
+
+def of_audit(
+    context: Context, report: str | None, period: str | None, cursor: str | None, limit: int
+) -> Page[AuditEntry]:
+    pager = _Pager(b"a", cursor, limit)
+    before = pager.after[1] if pager.after else None
+    with context.database.read() as tx:
+        if report is not None and period is not None:
+            period = status.find_run(tx, context, report, period).period
+        found = audit.page(tx, context.scope, report, period, pager.wanted, before=before)
+    return pager.page({(0, id_): entry for id_, entry in found.items()})
