@@ -66,6 +66,7 @@ def revise(tx: Transaction, run: Run, version_id: int) -> None:
             ),
         ),
     )
+    _skip(tx, sa.and_(unsent, _was_mailed_under_another_id(run, version_id)), Reason.ALREADY_MAILED)
     _repoint(tx, run, version_id, unsent)
     left = sa.and_(in_state(run.id, *NOT_BEGUN), deliveries.c.version_id != version_id)
     _skip(tx, left, Reason.LEFT_AUDIENCE)
@@ -123,6 +124,27 @@ def measure(tx: Transaction, run_id: int) -> dict[str, int | None]:
 
 def _due(run: Run, deliver_at: sa.ColumnElement[int]) -> sa.ColumnElement[int]:
     return deliver_at if run.released is None else sa.literal(PARKED)
+
+
+def _was_mailed_under_another_id(run: Run, version_id: int) -> sa.ColumnElement[bool]:
+    """An id comes back, and its address has the mail under one that this version lacks."""
+    mailed, kept = deliveries.alias(), snapshots.alias()
+    is_kept = sa.exists().where(
+        kept.c.version_id == version_id, kept.c.send_key == mailed.c.send_key
+    )
+    has_it = sa.exists().where(
+        mailed.c.run_id == run.id,
+        mailed.c.address_hash == snapshots.c.address_hash,
+        one_of(unindexed(mailed.c.state), *MAY_HAVE_IT),
+        ~is_kept.correlate(mailed),
+    )
+    return sa.and_(
+        ~one_of(deliveries.c.state, *NOT_BEGUN),
+        snapshots.c.version_id == version_id,
+        snapshots.c.send_key == deliveries.c.send_key,
+        one_of(snapshots.c.state, DeliveryState.PENDING),
+        has_it.correlate(snapshots),
+    )
 
 
 def _repoint(tx: Transaction, run: Run, version_id: int, which: sa.ColumnElement[bool]) -> None:

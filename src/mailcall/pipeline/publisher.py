@@ -1,10 +1,10 @@
 """Making a complete version sendable, in one transaction: nobody sees a part of an audience."""
 
-from mailcall.ledger import audience, erasures, overrides, runs, versions
+from mailcall.ledger import audience, deliveries, erasures, overrides, runs, versions
 from mailcall.ledger.database import Transaction
 from mailcall.ledger.tables import Phase
 from mailcall.ledger.versions import Build
-from mailcall.model.states import Reason
+from mailcall.model.states import DeliveryState, Reason
 from mailcall.pipeline import brakes, ramp
 from mailcall.pipeline.context import Context
 
@@ -49,5 +49,9 @@ def publish(
     # A canary whom a revision has mended goes first again.
     if run.released == ramp.CANARY_STAGE:
         ramp.begin(tx, context, run)
-    if is_first or run.mailable != mailable_before or lifted is Reason.AUDIENCE_CHANGED:
+    # A withdrawal takes the place of any other hold, so the audience may be yet to be accepted.
+    unjudged = lifted is Reason.AUDIENCE_CHANGED or (
+        lifted is Reason.WITHDRAWN and not deliveries.count_up_to(tx, run.id, DeliveryState.SENT, 1)
+    )
+    if is_first or run.mailable != mailable_before or unjudged:
         brakes.if_audience_differs(tx, context, run)

@@ -1,0 +1,53 @@
+"""The promise holds where one feature meets another."""
+
+import pytest
+from support.steering import ANN, BOB, CY, NEXT, NEXT_IS_DUE
+
+
+@pytest.mark.parametrize("first_fate", ["left_audience", "template_error"])
+def test_ids_that_are_respelled_and_then_restored_mail_nobody_twice(
+    project, desk, smtp, first_fate
+):
+    if first_fate == "template_error":
+        project.write("body.txt", "{{ missing }}")
+        desk("run")
+    else:
+        desk.build()
+    project.write("body.txt", "mended")
+    project.write_csv("people.csv", [{"id": to[0], "email": to, "name": ""} for to in (ANN, BOB)])
+    desk("revise")
+    desk("run", now=True)
+    assert desk.reasons() == dict.fromkeys(["ann", "bob", "cy"], first_fate)
+
+    project.write_people(["ann", "bob", "cy"])
+    desk("revise")
+    desk.clock.advance(hours=3)
+    desk.work()
+
+    assert smtp.recipients == {ANN: 1, BOB: 1, CY: 1}
+    assert desk.reasons() == {"ann": "already_mailed", "bob": "already_mailed"}
+    assert desk.counts() == {"sent": 3, "skipped": 2}
+
+
+def test_a_revision_mends_a_mail_to_an_address_that_two_recipients_share(project, desk, smtp):
+    project.write_csv("people.csv", [{"id": id_, "email": ANN, "name": ""} for id_ in "ab"])
+    project.write("body.txt", "{% if id == 'b' %}{{ missing }}{% endif %}old")
+    desk("run")
+    project.write("body.txt", "new")
+    desk("revise")
+    desk.work()
+
+    assert desk.bodies() == [(ANN, "old"), (ANN, "new")]
+
+
+def test_withdrawing_and_revising_does_not_lift_the_brake_on_the_audience(project, desk):
+    project.configure_report(brakes={"audience_change": "50%"})
+    desk("run")
+    project.write_people(9)
+    desk.clock.set(NEXT_IS_DUE)
+    assert desk("run", period=NEXT).reason == "audience_changed"
+
+    desk("withdraw", period=NEXT)
+    assert desk("revise", period=NEXT).reason == "audience_changed"
+    desk.work()
+    assert desk.counts(NEXT) == {"pending": 9}
