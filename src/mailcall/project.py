@@ -13,6 +13,7 @@ from mailcall.config import load_settings
 from mailcall.config.settings import Settings
 from mailcall.ledger.move import move
 from mailcall.model.clock import Clock, system_clock
+from mailcall.model.insights import Overview, RunInsight
 from mailcall.model.results import (
     AuditEntry,
     Bounce,
@@ -41,11 +42,13 @@ from mailcall.model.results import (
     Token,
 )
 from mailcall.model.states import DeliveryState, TokenScope
+from mailcall.model.stats import Stats
 from mailcall.operations import (
     check,
     consent,
     controls,
     explain,
+    insights,
     paging,
     periods,
     preview,
@@ -64,8 +67,9 @@ from mailcall.operations.follow import Progress
 from mailcall.operations.reconcile import reconcile
 from mailcall.operations.revise import revise
 from mailcall.operations.sent import preview_sent
+from mailcall.operations.stats import stats
 from mailcall.operations.targets import Request
-from mailcall.pipeline import pruner
+from mailcall.pipeline import metering, pruner
 from mailcall.pipeline.context import Context
 
 
@@ -204,6 +208,14 @@ class Project:
         """Describe one run."""
         return status.run_status(self._context(), report, period)
 
+    def overview(self) -> Overview:
+        """Give each report's next send and recent periods, and the runs that need attention."""
+        return insights.overview(self._context())
+
+    def inspect_run(self, report: str, *, period: str | None = None) -> RunInsight:
+        """Describe one run with its throughput, causes of failure, versions and audit trail."""
+        return insights.inspect_run(self._context(), report, period)
+
     def runs(
         self, report: str | None = None, *, period: str | None = None, limit: int = 50
     ) -> list[RunStatus]:
@@ -243,6 +255,10 @@ class Project:
     ) -> Page[Delivery]:
         """Give a page of a run's deliveries: one state by due time, or all in a fixed order."""
         return paging.of_deliveries(self._context(), report, period, state, cursor, limit)
+
+    def unknowns_page(self, *, cursor: str | None = None, limit: int = 50) -> Page[Explanation]:
+        """Give a page of the unknown deliveries of every run, the oldest first."""
+        return paging.of_unknowns(self._context(), cursor, limit)
 
     def suppressions_page(
         self, *, report: str | None = None, cursor: str | None = None, limit: int = 50
@@ -314,6 +330,10 @@ class Project:
         """Make failed deliveries pending again, for a worker or the next `run` to send."""
         return controls.retry(self._context(), Request(report, period, recipient))
 
+    def stats(self) -> Stats:
+        """Give the figures of all processes together, and the cost of a mail."""
+        return stats(self._context())
+
     def prune(self) -> PruneResult:
         """Delete what has outlived its retention, as workers do by themselves."""
         return pruner.prune(self._context())
@@ -355,6 +375,10 @@ class Project:
     def suppressions(self, *, report: str | None = None) -> Iterator[Suppression]:
         """Stream the suppressions, or those that stop one report, the oldest first."""
         return consent.list_suppressions(self._context(), report)
+
+    def suppressions_of(self, who: str) -> list[Suppression]:
+        """List the suppressions that stop mail to one person."""
+        return consent.suppressions_of(self._context(), who)
 
     def preferences(self, token: str) -> Preferences:
         """Say where the holder of an unsubscribe link's token stands."""
@@ -411,6 +435,7 @@ class Project:
     def close(self) -> None:
         with self._opening:
             if self._opened:
+                metering.flush(self._opened)
                 self._opened.database.close()
             self._opened = None
 

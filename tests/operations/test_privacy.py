@@ -59,6 +59,7 @@ NAMES_NOBODY = {
     "overrides": "hash",
     "cursors": "scope report",
     "rate_uses": "scope",
+    "metrics": "scope name part",
     "audit": "scope actor action id_hash address_hash",
     "tokens": "tenant name hash created_by",
     "sessions": "hash token_hash",

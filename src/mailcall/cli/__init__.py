@@ -20,6 +20,7 @@ from mailcall.cli import (
     sending,
     service,
     setup,
+    stats,
     suppress,
     tokens,
 )
@@ -43,6 +44,7 @@ for _commands in (
     privacy,
     feedback,
     retention,
+    stats,
     suppress,
     tokens,
 ):

@@ -2,6 +2,7 @@
 
 import codecs
 from datetime import datetime, time, timedelta
+from decimal import Decimal
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -143,6 +144,20 @@ class RetentionSettings(Section):
                 )
             self.__dict__[name] = self.deliveries  # A default gives way to what the file says.
         return self
+
+
+_Price = Annotated[Decimal, Field(ge=0, max_digits=18, decimal_places=12)]
+
+
+class PriceSettings(Section):
+    """What one of each unit costs. A unit without a price is counted, and adds nothing."""
+
+    currency: Text
+    scheduler_call: _Price | None = None
+    queue_operation: _Price | None = None
+    storage_read: _Price | None = None
+    render_second: _Price | None = None
+    mail_attempt: _Price | None = None
 
 
 class SourceSettings(Section):
@@ -417,6 +432,7 @@ class Settings(Section):
     worker: WorkerSettings = WorkerSettings()
     alerts: AlertSettings = AlertSettings()
     retention: RetentionSettings = RetentionSettings()
+    prices: PriceSettings | None = None
     quiet: Annotated[list[QuietWindow], _ONE_OR_MANY] = []
     reports: dict[Name, ReportSettings]
 

@@ -380,6 +380,16 @@ rate_uses = sa.Table(
     _required("mails", sa.Integer),
 )
 
+# What all processes have counted. `model.meter` names every row that there can be.
+metrics = sa.Table(
+    "metrics",
+    metadata,
+    sa.Column("scope", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("part", sa.Text, primary_key=True),
+    _required("value", sa.Double),
+)
+
 audit = sa.Table(
     "audit",
     metadata,

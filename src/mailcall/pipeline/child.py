@@ -9,14 +9,14 @@ import sys
 
 
 async def _send() -> None:
-    from mailcall.pipeline import sender
+    from mailcall.pipeline import metering, sender
     from mailcall.pipeline.context import Context
     from mailcall.pipeline.tasks import in_daemon_thread
 
     stop = asyncio.Event()
     context = Context.open(pickle.load(sys.stdin.buffer))
     in_daemon_thread(lambda: os.read(sys.stdin.fileno(), 1)).add_done_callback(lambda _: stop.set())
-    async with context.open_queue() as queue:
+    async with metering.flushing(context), context.open_queue() as queue:
         await sender.send_until(stop, context, queue, on_claim=lambda: None)
 
 

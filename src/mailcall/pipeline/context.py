@@ -13,6 +13,7 @@ from mailcall.ledger.database import Database, to_millis
 from mailcall.ledger.scope import Scope
 from mailcall.mailers import Provider, create_mailer, file
 from mailcall.model.clock import Clock
+from mailcall.model.meter import QUEUE_OPERATIONS, Meter
 from mailcall.queues import Envelope, Lane, Queue
 from mailcall.queues.port import Handler
 from mailcall.queues.registry import create_queue
@@ -32,6 +33,7 @@ class Context:
     scope: Scope
     actor: str = field(default_factory=_user_name)
     """Who the audit trail names."""
+    meter: Meter = field(default_factory=Meter, compare=False)
 
     @classmethod
     def open(cls, settings: Settings, clock: Clock | None = None) -> "Context":
@@ -93,8 +95,10 @@ class Context:
         self, queue: Queue, lane: Lane, handler: Handler, concurrency: int, stop: asyncio.Event
     ) -> None:
         async def handle(envelope: Envelope) -> None:
+            self.meter.count(QUEUE_OPERATIONS, label="receive")
             # Another ledger's ids mean nothing here. Its dispatcher will publish again.
             if envelope.scope == self.scope.name:
                 await handler(envelope)
+            self.meter.count(QUEUE_OPERATIONS, label="acknowledge")
 
         await queue.consume(lane, handle, concurrency=concurrency, stop=stop)

@@ -11,6 +11,7 @@ from mailcall.ledger import batches, runs, versions
 from mailcall.ledger.batches import Batch
 from mailcall.ledger.database import Transaction, to_millis
 from mailcall.model.errors import QueueError
+from mailcall.model.meter import ENVELOPE_BYTES, QUEUE_OPERATIONS
 from mailcall.pipeline import gate, policy
 from mailcall.pipeline.context import Context
 from mailcall.pipeline.tasks import run_to_end, transact
@@ -37,6 +38,9 @@ class Dispatcher:
         try:
             for delay, envelopes in planned.items():
                 await self._queue.publish(envelopes, timedelta(seconds=delay))
+                self._context.meter.count(QUEUE_OPERATIONS, len(envelopes), "publish")
+                for envelope in envelopes:
+                    self._context.meter.observe(ENVELOPE_BYTES, self._queue.measure(envelope))
         except QueueError:
             names = [envelope.batch for envelopes in planned.values() for envelope in envelopes]
             await transact(database, batches.remove, names)

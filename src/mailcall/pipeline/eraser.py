@@ -11,6 +11,7 @@ from mailcall.ledger.erasures import Erasure
 from mailcall.ledger.people import Hashes
 from mailcall.mailers import file
 from mailcall.model.errors import LedgerError, StoreError
+from mailcall.model.meter import ERASURE_SECONDS
 from mailcall.model.results import CopyClass
 from mailcall.pipeline import storage
 from mailcall.pipeline.context import Context
@@ -82,6 +83,8 @@ class _Job:
         if not database.empty_log():
             raise _NotYetError("Another program is reading the ledger, and keeps its log in use.")
         self.erasure = database.transact(lambda tx: erasures.complete(tx, id_))
+        if (ended := self.erasure.completed_at) is not None:
+            self._context.meter.observe(ERASURE_SECONDS, (ended - self.erasure.requested_at) / 1000)
 
     def _remove_copies(self) -> None:
         context = self._context

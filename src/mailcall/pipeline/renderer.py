@@ -1,6 +1,7 @@
 """Turning claims into mails, without letting one deadly mail take the others with it."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -13,6 +14,7 @@ from mailcall.ledger.doubts import Doubt
 from mailcall.model import unsubscribe
 from mailcall.model.errors import DamagedArtifactError, StoreError, TemplateError, TooLargeError
 from mailcall.model.mail import Mail
+from mailcall.model.meter import RENDER_SECONDS
 from mailcall.model.outcome import Outcome, Verdict
 from mailcall.model.states import DeliveryState, Reason
 from mailcall.pipeline import storage
@@ -92,7 +94,11 @@ class Renderer:
             snapshot = claim.snapshot or await asyncio.to_thread(
                 storage.fetch, self._context, claim.version_id, claim.send_key
             )
-            return version.mail(snapshot, claim)
+            began = time.perf_counter()
+            try:
+                return version.mail(snapshot, claim)
+            finally:
+                self._context.meter.observe(RENDER_SECONDS, time.perf_counter() - began)
         except (TemplateError, StoreError, DamagedArtifactError) as error:
             return _setback(claim, error)
 

@@ -11,6 +11,7 @@ from mailcall.ledger.database import Transaction, to_instant, to_millis
 from mailcall.ledger.runs import Run
 from mailcall.ledger.tables import Phase
 from mailcall.model.errors import LedgerError, MailcallError
+from mailcall.model.meter import SCHEDULER_CALLS
 from mailcall.pipeline import brakes, gate
 from mailcall.pipeline.context import Context
 from mailcall.schedule import Schedule, quiet_until
@@ -33,6 +34,7 @@ class Tick:
 
 def tick(context: Context) -> Tick:
     """Any number of schedulers may do this at once."""
+    context.meter.count(SCHEDULER_CALLS)
     done = Tick()
     for name, report in context.settings.reports.items():
         try:

@@ -13,6 +13,8 @@ from mailcall.ledger import batches, claims, holds
 from mailcall.ledger.claims import Claim, Settlement
 from mailcall.ledger.holds import Hold
 from mailcall.mailers import Mailer, create_mailer
+from mailcall.model import meter
+from mailcall.model.clock import system_clock
 from mailcall.model.mail import Mail
 from mailcall.model.outcome import Outcome, Verdict
 from mailcall.model.states import Reason
@@ -102,6 +104,10 @@ class Sender:
             return
         batch = _Batch({claim.id: claim for claim in claimed}, len(claimed), probes, faults_seen)
         self._batches.add(batch)
+        self._context.meter.observe(meter.BATCH_SIZE, batch.size)
+        self._context.meter.count(
+            meter.STORAGE_READS, sum(claim.snapshot is not None for claim in claimed), "snapshot"
+        )
         await self._feed(batch, claimed)
         # A mail that hangs keeps its lease, but must not keep the next batch waiting.
         await wait_for_any(batch.settled, seconds=self._context.heartbeat_seconds)
@@ -136,6 +142,7 @@ class Sender:
             batch.refused_intent |= outcome.verdict is Verdict.WITHHELD
             batch.accepted += outcome.verdict is Verdict.ACCEPTED
             self._settle(batch, policy.settlement_for(claim, outcome, settings))
+            self._measure(claim, outcome.verdict)
             if outcome.verdict is Verdict.REFUSED:
                 # A refusal needs no intent, so nothing else keeps it from outrunning the brakes.
                 await self._writer.flush()
@@ -166,6 +173,14 @@ class Sender:
         finally:
             self._before_intent.discard(deadline)
 
+    def _measure(self, claim: Claim, verdict: Verdict) -> None:
+        context = self._context
+        if verdict is not Verdict.WITHHELD:
+            context.meter.count(meter.ATTEMPTS, label=verdict.value)
+        if verdict is Verdict.ACCEPTED:
+            now = (context.database.clock or system_clock)().timestamp()
+            context.meter.observe(meter.LATENCY_SECONDS, now - claim.deliver_at / 1000)
+
     def _must_hand_back(self, batch: _Batch) -> bool:
         return self._stop.is_set() or batch.refused_intent or batch.faults_seen != self._faults_seen
 
@@ -176,6 +191,7 @@ class Sender:
         if not batch.unsettled:
             self._batches.remove(batch)
             batch.settled.set()
+            self._context.meter.observe(meter.BATCH_SECONDS, time.monotonic() - batch.began)
             if batch.accepted:
                 micros = round((time.monotonic() - batch.began) * 1e6 / batch.size)
                 run_id = settlement.claim.run_id

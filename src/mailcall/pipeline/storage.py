@@ -14,6 +14,7 @@ from mailcall.ledger.artifacts import Artifact
 from mailcall.ledger.artifacts_stores import Store, open_store
 from mailcall.ledger.database import Transaction
 from mailcall.model.errors import ConfigError, DamagedArtifactError, StoreError
+from mailcall.model.meter import STORAGE_READS
 from mailcall.pipeline.context import Context
 
 LARGEST_INLINE = 16 * 1024
@@ -69,6 +70,7 @@ def saving(context: Context, version_id: int, blobs: Mapping[str, bytes]) -> Ite
 
 def fetch(context: Context, version_id: int, send_key: str) -> bytes:
     """Give exactly the bytes that were frozen, from wherever they were put at the time."""
+    context.meter.count(STORAGE_READS, label="artifact")
     with context.database.read() as tx:
         artifact = artifacts.find(tx, version_id, send_key)
     what = "The version's content" if send_key == artifacts.CONTENT else "The recipient's data"

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Self
 
 from mailcall.mailers import create_mailer
-from mailcall.pipeline import janitor, pruner, reconciler, storage
+from mailcall.pipeline import janitor, metering, pruner, reconciler, storage
 from mailcall.pipeline.builder import Builder
 from mailcall.pipeline.context import Context
 from mailcall.pipeline.crew import Crew
@@ -76,7 +76,11 @@ class Worker:
         wake = asyncio.Event()
         create_mailer(context.settings.mailer, context.settings.root)  # Refuse a bad URL now.
         storage.configured_store(context.settings)
-        async with context.open_queue() as queue, asyncio.TaskGroup() as group:
+        async with (
+            metering.flushing(context),
+            context.open_queue() as queue,
+            asyncio.TaskGroup() as group,
+        ):
 
             def every(seconds: float, chore: Callable[[Context], object]) -> None:
                 in_thread = partial(context.database.offload, partial(chore, context))

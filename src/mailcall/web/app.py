@@ -4,7 +4,7 @@ from fastapi import FastAPI
 from fastapi.responses import JSONResponse
 
 from mailcall.project import Project
-from mailcall.web import console, triggers, unsubscribe, webhooks
+from mailcall.web import console, metrics, triggers, unsubscribe, webhooks
 from mailcall.web.errors import answer_errors
 from mailcall.web.limits import BodyLimit
 
@@ -16,6 +16,7 @@ def create_app(project: Project) -> FastAPI:
     app.add_middleware(BodyLimit)
     answer_errors(app)
     app.include_router(triggers.router)
+    app.include_router(metrics.router)
     app.include_router(webhooks.router)
     app.include_router(unsubscribe.router)
     app.include_router(console.router)

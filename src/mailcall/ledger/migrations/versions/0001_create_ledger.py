@@ -108,6 +108,14 @@ def upgrade() -> None:
     )
     op.create_index("messages_by_visibility", "messages", ["scope", "lane", "visible_at"])
     op.create_table(
+        "metrics",
+        sa.Column("scope", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("part", sa.Text(), nullable=False),
+        sa.Column("value", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("scope", "name", "part", name="metrics_pkey"),
+    )
+    op.create_table(
         "rate_uses",
         sa.Column("scope", sa.Text(), nullable=False),
         sa.Column("expires_at", sa.BigInteger(), nullable=False),
