@@ -25,7 +25,8 @@ ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture
-def context(project):
+def context(project, database_url):
+    project.configure(database=database_url)
     opened = Context.open(load_settings(project.path), FakeClock("2025-03-04T09:01:00Z"))
     yield opened
     opened.database.close()
