@@ -14,6 +14,9 @@ demo: $(VENV)/.installed
 	$(BIN)/mailcall init $(DEMO)
 	$(BIN)/mailcall -C $(DEMO) run weekly --now
 	@echo "The mails are in $(DEMO)/outbox. Open any .eml file with a mail client."
+	@echo "For the console, make a token, start the service, and open http://127.0.0.1:8080/console"
+	@echo "  $(BIN)/mailcall -C $(DEMO) token create demo --scope admin"
+	@echo "  $(BIN)/mailcall -C $(DEMO) serve"
 
 # The tests start many processes, each of which would otherwise compile the package again.
 test: $(VENV)/.installed-dev

@@ -5,6 +5,7 @@ import os
 from hypothesis import HealthCheck, settings
 
 pytest_plugins = [
+    "support.browser",
     "support.hooks",
     "support.ledger",
     "support.moto",

@@ -110,7 +110,9 @@ def refuse_if_sealed(run: runs.Run) -> None:
         raise UsageError(f"{run.report} {run.period}: {_SEALED}")
 
 
-def describe(tx: Transaction, context: Context, run: runs.Run) -> RunStatus:
+def describe(
+    tx: Transaction, context: Context, run: runs.Run, counts: dict[DeliveryState, int] | None = None
+) -> RunStatus:
     version = versions.get(tx, run.version_id) if run.version_id else None
     state, reason, detail, next_due = standing(tx, context, run)
     return RunStatus(
@@ -119,7 +121,7 @@ def describe(tx: Transaction, context: Context, run: runs.Run) -> RunStatus:
         version=version.number if version else None,
         state=state,
         total=run.total,
-        counts=count(tx, run),
+        counts=counts or count(tx, run),
         reason=reason,
         detail=_SEALED if run.is_sealed else detail,
         rehearsal=run.rehearsal,

@@ -1,0 +1,125 @@
+"""The overview, a run's page, and its controls."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from fastapi import HTTPException, Request, Response
+
+from mailcall.model.results import RunResult, RunStatus
+from mailcall.model.states import DeliveryState, Reason, RunState
+from mailcall.project import Project
+from mailcall.web.console.shell import AdminPost, Reader, page_router, redirect, render, run_url
+
+router = page_router()
+
+_PAGE = 25
+_LIVE = (RunState.SCHEDULED, RunState.BUILDING, RunState.SENDING, RunState.HELD, RunState.PAUSED)
+_HELD_FOR_A_DECISION = (
+    Reason.TOO_LATE,
+    Reason.OVERLAP,
+    Reason.ID_KIND_CHANGED,
+    Reason.AUDIENCE_CHANGED,
+    Reason.FAILURE_RATE,
+)
+
+
+@dataclass(frozen=True)
+class _Control:
+    label: str
+    act: Callable[..., RunResult]
+    applies: Callable[[RunStatus], bool]
+    done: str
+    warning: str | None = None
+    """What cannot be undone. A control that has one asks first."""
+
+
+_CONTROLS = {
+    "pause": _Control(
+        "Pause",
+        Project.pause,
+        lambda run: run.state in _LIVE and run.state is not RunState.PAUSED,
+        "Paused. Mails in flight will finish.",
+    ),
+    "resume": _Control(
+        "Resume",
+        Project.resume,
+        lambda run: run.state is RunState.PAUSED or run.reason in _HELD_FOR_A_DECISION,
+        "Resumed.",
+    ),
+    "approve": _Control(
+        "Approve the next stage",
+        Project.approve,
+        lambda run: run.state in _LIVE and run.released is not None,
+        "The next stage is approved.",
+        "The next stage of the ramp starts now, and its mails cannot be called back.",
+    ),
+    "retry": _Control(
+        "Retry the failed",
+        Project.retry,
+        lambda run: run.state is not RunState.CANCELLED and run.counts[DeliveryState.FAILED] > 0,
+        "Deliveries that are pending again: {changed:,}.",
+    ),
+    "withdraw": _Control(
+        "Withdraw the version",
+        Project.withdraw,
+        lambda run: run.state in _LIVE and bool(run.version) and run.reason is not Reason.WITHDRAWN,
+        "The version is withdrawn.",
+        "This version is never sent again. The run waits until it is revised or cancelled.",
+    ),
+    "cancel": _Control(
+        "Cancel the run",
+        Project.cancel,
+        lambda run: run.state in _LIVE,
+        "Deliveries cancelled: {changed:,}.",
+        "Whoever has not been mailed gets nothing for this period. This cannot be undone.",
+    ),
+}
+
+
+@router.get("")
+def overview(request: Request, project: Reader) -> Response:
+    return render(request, "overview.html", overview=project.overview())
+
+
+@router.get("/runs/{report}/{period}")
+def run_page(
+    request: Request,
+    project: Reader,
+    report: str,
+    period: str,
+    state: DeliveryState | None = None,
+    cursor: str | None = None,
+) -> Response:
+    insight = project.inspect_run(report, period=period)
+    run = insight.status
+    page, controls = None, {}
+    if run.expired != "deliveries":
+        controls = {name: each for name, each in _CONTROLS.items() if each.applies(run)}
+        page = project.deliveries_page(
+            report, period=period, state=state, cursor=cursor, limit=_PAGE
+        )
+    return render(
+        request,
+        "run.html",
+        insight=insight,
+        run=run,
+        is_live=run.state in _LIVE,
+        controls=controls,
+        page=page,
+        state=state,
+        cursor=cursor,
+    )
+
+
+@router.post("/runs/{report}/{period}/{action}")
+def control_run(
+    request: Request, post: AdminPost, report: str, period: str, action: str
+) -> Response:
+    if (control := _CONTROLS.get(action)) is None:
+        raise HTTPException(404, f"A run's controls are: {', '.join(_CONTROLS)}.")
+    if control.warning and not post.field("confirmed"):
+        run = post.project.inspect_run(report, period=period).status
+        return render(request, "run_confirm.html", run=run, control=control, action=action)
+    result = control.act(post.project, report, period=period)
+    notice = control.done.format(changed=result.changed)
+    return redirect(request, run_url(report, result.period), notice)

@@ -1,0 +1,180 @@
+"""The console over plain HTTP, which is also how it works without its script."""
+
+import re
+from http.cookies import SimpleCookie
+from urllib.parse import urlencode
+
+import pytest
+from support.projects import PERIOD, REPORT
+from support.servers import LOOPBACK
+from support.web import Client
+
+from mailcall.operations import insights
+from mailcall.web.server import listening
+
+RUN = f"/console/runs/{REPORT}/{PERIOD}"
+SIGN_IN = "/console/sign-in"
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+class Visitor:
+    def __init__(self, client, token):
+        self.client = client
+        answer = client.post(SIGN_IN, urlencode({"token": token}))
+        self.cookie = SimpleCookie(answer.headers["Set-Cookie"])["mailcall_session"]
+        self.headers = {"Cookie": f"{self.cookie.key}={self.cookie.value}"}
+        self.csrf = re.search(r'name="csrf" value="(\w+)"', self.get("/console").text)[1]
+
+    def get(self, path):
+        return self.client.request("GET", path, headers=self.headers)
+
+    def post(self, path, headers=None, **fields):
+        body = urlencode({"csrf": self.csrf} | fields)
+        return self.client.request("POST", path, body, headers=self.headers | (headers or {}))
+
+    def is_signed_in(self):
+        return self.get("/console").status == 200
+
+
+@pytest.fixture
+def admin(api):
+    return Visitor(api, api.token("admin"))
+
+
+def state(api):
+    return api.project.status(REPORT, period=PERIOD).state
+
+
+def test_a_stranger_is_led_to_sign_in_and_then_back(api):
+    assert api.request("GET", "/").headers["Location"] == "/console"
+    assert api.request("GET", RUN).headers["Location"] == f"{SIGN_IN}?{urlencode({'next': RUN})}"
+    assert api.post(f"{RUN}/pause").headers["Location"] == SIGN_IN
+    form = api.request("GET", SIGN_IN)
+    assert "mailcall token create" in form.text
+    assert "default-src 'none'" in form.headers["Content-Security-Policy"]
+    assert "unsafe" not in form.headers["Content-Security-Policy"]
+    token = api.token("read")
+    for wanted, given in {RUN: RUN, "//example.com/console": "/console"}.items():
+        answer = api.post(SIGN_IN, urlencode({"token": f" {token}\n", "next": wanted}))
+        assert answer.headers["Location"] == given
+
+
+def test_only_a_token_that_may_read_signs_in(api):
+    for token in ("", "wrong", api.token("trigger")):
+        answer = api.post(SIGN_IN, urlencode({"token": token}))
+        assert (answer.status, answer.headers["Set-Cookie"]) == (403, None)
+    assert api.post(SIGN_IN, b"token=\xff").status == 400
+
+
+def test_the_cookie_is_guarded_and_is_not_the_token(api):
+    token = api.token("admin")
+    cookie = Visitor(api, token).cookie
+    assert (cookie["httponly"], cookie["samesite"], cookie["secure"]) == (True, "lax", "")
+    assert token.removeprefix("mailcall_") not in cookie.value
+    assert api.project.authenticate(cookie.value) is None
+    proxied = api.request("POST", SIGN_IN, f"token={token}", headers={"X-Forwarded-Proto": "https"})
+    assert "; Secure" in proxied.headers["Set-Cookie"]
+
+
+@pytest.mark.parametrize("end", ["sign-out", "revocation", "expiry"])
+def test_a_session_ends(api, admin, end):
+    assert admin.is_signed_in()
+    if end == "sign-out":
+        admin.post("/console/sign-out")
+    elif end == "revocation":
+        api.project.revoke_token("admin")
+        api.token("admin")
+    else:
+        api.clock.advance(hours=12)
+    assert not admin.is_signed_in()
+
+
+@pytest.mark.parametrize(("settings", "honoured"), [({}, True), ({"tenant": "other"}, False)])
+def test_a_session_works_on_every_node_of_its_tenant(project, api, admin, settings, honoured):
+    project.configure(**settings)
+    with listening(project.load(api.clock), LOOPBACK, 0) as port:
+        admin.client = Client(port)
+        assert admin.is_signed_in() is honoured
+
+
+def test_a_control_needs_an_admin_and_a_form_of_their_own_session(api, admin):
+    api.project.trigger(REPORT, period=PERIOD)
+    reader = Visitor(api, api.token("read"))
+    assert f"{RUN}/pause" in admin.get(RUN).text
+    assert f"{RUN}/pause" not in reader.get(RUN).text
+    refused = [
+        reader.post(f"{RUN}/pause"),
+        admin.post(f"{RUN}/pause", csrf=""),
+        admin.post(f"{RUN}/pause", csrf="é"),
+        admin.post(f"{RUN}/pause", csrf=reader.csrf),
+        admin.post(f"{RUN}/pause", {"Sec-Fetch-Site": "cross-site"}),
+    ]
+    assert ({each.status for each in refused}, state(api)) == ({403}, "building")
+    assert (admin.post(f"{RUN}/pause").status, state(api)) == (303, "paused")
+    assert api.project.audit()[0].actor == "admin"
+
+
+def test_cancelling_asks_first(api, admin):
+    api.project.trigger(REPORT, period=PERIOD)
+    assert "cannot be undone" in admin.post(f"{RUN}/cancel").text
+    assert state(api) == "building"
+    admin.post(f"{RUN}/cancel", confirmed="yes")
+    assert state(api) == "cancelled"
+
+
+def test_mistakes_get_a_page_that_explains(api, admin):
+    api.project.run(REPORT, period=PERIOD)
+    answers = [
+        (admin.get("/console/nowhere"), 404),
+        (admin.get(f"/console/runs/other/{PERIOD}"), 404),
+        (admin.get(f"{RUN}?state=lost"), 400),
+        (admin.get(f"{RUN}?cursor=x"), 400),
+        (admin.post(f"{RUN}/explode"), 404),
+        (admin.post(f"{RUN}/pause"), 400),
+    ]
+    for answer, status in answers:
+        assert (answer.status, 'role="alert"' in answer.text) == (status, True)
+
+
+def test_failures_are_grouped_shown_as_text_and_retried(project, smtp, database_url, open_api):
+    project.configure(database=database_url, mailer={"url": smtp.url})
+    smtp.script = lambda stage, to, _: f"554 {MARKUP}" if stage == "dot" and to < "c" else None
+    api = open_api()
+    api.project.run(REPORT, period=PERIOD)
+    insight = api.project.inspect_run(REPORT)
+    assert [(each.reason, each.count) for each in insight.causes] == [("refused", 2)]
+    assert insight.status == api.project.status(REPORT)
+    assert sum(insight.throughput.accepted) == 1
+
+    admin = Visitor(api, api.token("admin"))
+    text = admin.get(f"{RUN}?state=failed").text
+    assert ("&lt;img src=x" in text, MARKUP in text) == (True, False)
+    assert ("bob@example.com" in text, "cy@example.com" in text) == (True, False)
+    assert "Some mails failed" in admin.get("/console").text
+    admin.post(f"{RUN}/retry")
+    assert api.project.inspect_run(REPORT).status.counts["pending"] == 2
+
+
+def test_a_large_run_is_sampled_and_paged(project, open_api, monkeypatch):
+    monkeypatch.setattr(insights, "_SAMPLES", 10)
+    everyone = project.write_people(30)
+    api = open_api()
+    api.project.run(REPORT, period=PERIOD)
+    throughput = api.project.inspect_run(REPORT).throughput
+    assert (throughput.sampled, sum(throughput.accepted)) == (True, 30)
+    reader = Visitor(api, api.token("read"))
+    first = reader.get(f"{RUN}?state=sent").text
+    second = reader.get(re.search(r'rel="next" href="([^#]+)', first)[1].replace("&amp;", "&")).text
+    assert sorted(re.findall(r">(\w+@example.com)<", first + second)) == sorted(everyone)
+
+
+def test_the_overview_shows_gaps_and_old_stopped_runs(api, admin):
+    assert "No runs yet" in admin.get("/console").text
+    api.project.trigger(REPORT, period="2025-01-01")
+    api.project.pause(REPORT, period="2025-01-01")
+    api.project.run(REPORT, period="2025-03-02")
+    overview = api.project.overview()
+    recent = [(each.period, each.state) for each in overview.reports[0].recent]
+    assert recent[:3] == [(PERIOD, None), ("2025-03-02", "done"), ("2025-03-01", None)]
+    assert [(each.period, each.state) for each in overview.attention] == [("2025-01-01", "paused")]
+    assert "no run" in admin.get("/console").text
