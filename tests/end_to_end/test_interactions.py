@@ -1,6 +1,8 @@
 """The promise holds where one feature meets another."""
 
 import pytest
+from support.projects import PERIOD
+from support.smtp import STORE_THEN_CLOSE
 from support.steering import ANN, BOB, CY, NEXT, NEXT_IS_DUE
 
 
@@ -51,3 +53,24 @@ def test_withdrawing_and_revising_does_not_lift_the_brake_on_the_audience(projec
     assert desk("revise", period=NEXT).reason == "audience_changed"
     desk.work()
     assert desk.counts(NEXT) == {"pending": 9}
+
+
+def test_ids_respelled_under_a_mail_that_then_comes_back_leave_nobody_out(project, desk, smtp):
+    with desk.in_flight("dot", "451 4.3.0 Later"):
+        rows = [{"id": to[0], "email": to, "name": ""} for to in (ANN, BOB, CY)]
+        project.write_csv("people.csv", rows)
+        desk("revise")
+
+    assert smtp.recipients == {ANN: 1, BOB: 1, CY: 1}
+
+
+def test_turning_resends_on_leaves_old_doubts_alone(project, desk, smtp):
+    smtp.script = lambda stage, to, _: STORE_THEN_CLOSE if (stage, to) == ("dot", ANN) else None
+    desk("run")
+    smtp.script = None
+    desk.clock.advance(days=20)
+    project.configure_report(on_unknown="resend")
+    desk("run", period=PERIOD)
+
+    assert desk.counts() == {"sent": 2, "unknown": 1}
+    assert smtp.recipients[ANN] == 1

@@ -48,7 +48,7 @@ MAY_NAME_A_PERSON = {
 NAMES_NOBODY = {
     "identity": "secret",
     "runs": "tenant report period outbox final_counts",
-    "versions": "id_kind",
+    "versions": "id_kind hook",
     "snapshots": "send_key id_hash address_hash",
     "artifacts": "send_key sha256 location",
     "deliveries": "send_key id_hash address_hash",

@@ -73,14 +73,8 @@ def revise(tx: Transaction, run: Run, version_id: int) -> None:
     newest = tx.execute(sa.select(sa.func.max(deliveries.c.id))).scalar_one()
     admit(tx, run, version_id)
     # If the ids were respelled, everyone is a newcomer, and only the address tells who has a mail.
-    mailed = deliveries.alias()
-    has_it = sa.exists().where(
-        mailed.c.run_id == run.id,
-        mailed.c.address_hash == deliveries.c.address_hash,
-        one_of(unindexed(mailed.c.state), *MAY_HAVE_IT),
-    )
     newcomers = sa.and_(in_state(run.id, DeliveryState.PENDING), deliveries.c.id > (newest or 0))
-    _skip(tx, sa.and_(newcomers, has_it), Reason.ALREADY_MAILED)
+    _skip(tx, sa.and_(newcomers, _address_has_it(run)), Reason.ALREADY_MAILED)
 
 
 def catch_up(tx: Transaction, run: Run, ids: Sequence[int]) -> None:
@@ -98,7 +92,9 @@ def catch_up(tx: Transaction, run: Run, ids: Sequence[int]) -> None:
             deliveries.c.version_id < run.version_id,
         )
         _repoint(tx, run, run.version_id, still)
+        left = tx.execute(sa.select(deliveries.c.address_hash).where(still)).scalars().all()
         _skip(tx, still, Reason.LEFT_AUDIENCE)
+        _revive_successors(tx, run, left)
 
 
 def narrow_to_misinformed(tx: Transaction, version_id: int, original: Run) -> None:
@@ -126,6 +122,27 @@ def _due(run: Run, deliver_at: sa.ColumnElement[int]) -> sa.ColumnElement[int]:
     return deliver_at if run.released is None else sa.literal(PARKED)
 
 
+def _address_has_it(run: Run) -> sa.ColumnElement[bool]:
+    mailed = deliveries.alias()
+    return sa.exists().where(
+        mailed.c.run_id == run.id,
+        mailed.c.address_hash == deliveries.c.address_hash,
+        one_of(unindexed(mailed.c.state), *MAY_HAVE_IT),
+    )
+
+
+def _revive_successors(tx: Transaction, run: Run, address_hashes: Sequence[bytes]) -> None:
+    """A new id was skipped for a mail in flight under the old one, which then did not go out."""
+    successors = deliveries.update().where(
+        deliveries.c.run_id == run.id,
+        deliveries.c.address_hash.in_(address_hashes),
+        one_of(unindexed(deliveries.c.state), DeliveryState.SKIPPED),
+        deliveries.c.reason == Reason.ALREADY_MAILED,
+        ~_address_has_it(run),
+    )
+    tx.execute(successors.values(state=DeliveryState.PENDING, reason=None, due_at=tx.now))
+
+
 def _was_mailed_under_another_id(run: Run, version_id: int) -> sa.ColumnElement[bool]:
     """An id comes back, and its address has the mail under one that this version lacks."""
     mailed, kept = deliveries.alias(), snapshots.alias()
@@ -148,7 +165,16 @@ def _was_mailed_under_another_id(run: Run, version_id: int) -> sa.ColumnElement[
 
 
 def _repoint(tx: Transaction, run: Run, version_id: int, which: sa.ColumnElement[bool]) -> None:
-    taken = ("version_id", "email", "address_hash", "state", "reason", "detail")
+    taken = (
+        "version_id",
+        "recipient",
+        "email",
+        "id_hash",
+        "address_hash",
+        "state",
+        "reason",
+        "detail",
+    )
     was_in_line = one_of(deliveries.c.state, *NOT_BEGUN)
     tx.execute(
         deliveries.update()

@@ -153,6 +153,18 @@ def of_person(tx: Transaction, scope: Scope, person: Person) -> list[Found]:
     return [_found(row) for row in tx.execute(query)]
 
 
+def in_doubt(tx: Transaction, scope: Scope, *, after: int, limit: int) -> list[Found]:
+    """List the unknown deliveries of every run, the oldest first."""
+    in_scope = sa.select(runs_table.c.id).where(scope.owns_run)
+    id_ = deliveries.c.id + 0  # Keeps the planner on the index by state, as few are unknown.
+    query = _LISTING.where(
+        deliveries.c.run_id.in_(in_scope),
+        one_of(deliveries.c.state, DeliveryState.UNKNOWN),
+        id_ > after,
+    )
+    return [_found(row) for row in tx.execute(query.order_by(id_).limit(limit))]
+
+
 def id_of(tx: Transaction, run_id: int, person: Person) -> str | None:
     """Give the recipient id under which a run has this person, if it has them."""
     return tx.execute(sa.select(deliveries.c.recipient).where(_is(person, [run_id]))).scalar()
@@ -180,12 +192,12 @@ def requeue(tx: Transaction, run_id: int, state: DeliveryState, person: Person |
 
 
 def resend_once(
-    tx: Transaction, run_id: int, *, unknown_since: int, only: _Condition = _ALL
+    tx: Transaction, run_id: int, *, unknown_since: int, at_most_late: int, only: _Condition = _ALL
 ) -> int:
     chosen = sa.and_(
         only,
         in_state(run_id, DeliveryState.UNKNOWN),
-        deliveries.c.due_at <= unknown_since,
+        deliveries.c.due_at.between(unknown_since - at_most_late, unknown_since),
         ~deliveries.c.resent,
     )
     return _reopen(tx, run_id, chosen, resent=True)

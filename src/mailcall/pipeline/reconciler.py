@@ -72,7 +72,11 @@ def apply_policies(context: Context) -> int:
                 decided += deliveries.settle_unknown(tx, run.id, sent, Reason.ASSUMED, only=only)
             else:
                 since = tx.now - patience
-                decided += deliveries.resend_once(tx, run.id, unknown_since=since, only=only)
+                # Or turning the policy on would resend every old doubt.
+                late = to_millis(report.max_late)
+                decided += deliveries.resend_once(
+                    tx, run.id, unknown_since=since, at_most_late=late, only=only
+                )
     return decided
 
 
