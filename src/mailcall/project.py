@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from mailcall.config import load_settings
-from mailcall.config.settings import Settings
+from mailcall.config.settings import HttpSettings, Settings
 from mailcall.ledger.move import move
 from mailcall.model.clock import Clock, system_clock
 from mailcall.model.insights import Overview, RunInsight
@@ -419,6 +419,10 @@ class Project:
     def sign_out(self, session: str) -> None:
         """End a session at once, on every node."""
         sessions.sign_out(self._context(), session)
+
+    def http_limits(self) -> HttpSettings:
+        """Give the rates that the HTTP server allows."""
+        return self._settings.http
 
     def acting_as(self, actor: str) -> Self:
         """Give a view for one request, audited under this name. Close the project, not the view."""

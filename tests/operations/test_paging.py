@@ -2,7 +2,7 @@ from functools import partial
 
 import pytest
 from support.clock import FakeClock
-from support. import PERIOD, REPORT
+from support.projects import PERIOD, REPORT
 
 from mailcall.model.errors import UsageError
 

@@ -29,6 +29,9 @@ def serve(
         int, typer.Option(metavar="N", min=0, max=65535, help="The HTTP port. 0 takes a free one.")
     ] = 8080,
     host: Annotated[str, typer.Option(metavar="H", help="The address to listen on.")] = "127.0.0.1",
+    public_only: Annotated[
+        bool, typer.Option("--public-only", help="Answer only health, unsubscribe and webhooks.")
+    ] = False,
 ) -> None:
     """Send every period on time: scheduler, worker, alerts and HTTP."""
     logs.start()
@@ -37,7 +40,7 @@ def serve(
 
     from mailcall.web.server import listening
 
-    with listening(project, host, port):
+    with listening(project, host, port, public_only=public_only):
         project.serve(stop=stop)
 
 

@@ -121,6 +121,15 @@ class AlertSettings(Section):
     stuck_after: PositiveDuration = timedelta(minutes=15)
 
 
+class HttpSettings(Section):
+    """The most requests in a minute, in each process."""
+
+    per_client: Count = Field(default=60_000, ge=1)
+    per_token: Count = Field(default=6000, ge=1)
+    failures_per_client: Count = Field(default=120, ge=1)
+    """Requests whose token is missing or wrong."""
+
+
 class RetentionSettings(Section):
     """How long each class of record is kept after its run has ended."""
 
@@ -431,6 +440,7 @@ class Settings(Section):
     queue: QueueSettings = QueueSettings()
     worker: WorkerSettings = WorkerSettings()
     alerts: AlertSettings = AlertSettings()
+    http: HttpSettings = HttpSettings()
     retention: RetentionSettings = RetentionSettings()
     prices: PriceSettings | None = None
     quiet: Annotated[list[QuietWindow], _ONE_OR_MANY] = []

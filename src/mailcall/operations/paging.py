@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from mailcall.ledger import audit, deliveries, runs, suppressions
 from mailcall.model.errors import UsageError
-from mailcall.model.results import AuditEntry, Delivery, Page, RunStatus, Suppression
+from mailcall.model.results import AuditEntry, Delivery, Explanation, Page, RunStatus, Suppression
 from mailcall.operations import explain, status
 from mailcall.pipeline.context import Context
 
@@ -63,6 +63,15 @@ def of_deliveries(
         run = status.find_run(tx, context, report, period)
         status.refuse_if_sealed(run)
         return pager.page(deliveries.following(tx, run.id, wanted, pager.after, pager.wanted))
+
+
+def of_unknowns(context: Context, cursor: str | None, limit: int) -> Page[Explanation]:
+    pager = _Pager(b"u", cursor, limit)
+    after = pager.after[1] if pager.after else 0
+    with context.database.read() as tx:
+        found = deliveries.in_doubt(tx, context.scope, after=after, limit=pager.wanted)
+        told = explain.with_history(tx, context, found)
+    return pager.page({(0, each.id): story for each, story in zip(found, told, strict=True)})
 
 
 def of_runs(

@@ -4,25 +4,29 @@ from fastapi import FastAPI
 from fastapi.responses import JSONResponse
 
 from mailcall.project import Project
-from mailcall.web import console, metrics, triggers, unsubscribe, webhooks
+from mailcall.web import api, console, metrics, unsubscribe, webhooks
 from mailcall.web.errors import answer_errors
 from mailcall.web.limits import BodyLimit
+from mailcall.web.rates import RateLimit
 
 
-def create_app(project: Project) -> FastAPI:
+def create_app(project: Project, *, public_only: bool = False) -> FastAPI:
+    """With `public_only`, there is no route but health, unsubscribe and webhooks."""
     # A cron would take a redirect for success, or follow it with a GET.
-    app = FastAPI(title="Mailcall", openapi_url=None, redirect_slashes=False)
+    app = FastAPI(title="Mailcall", version="1", openapi_url=None, redirect_slashes=False)
     app.state.project = project
     app.add_middleware(BodyLimit)
+    app.add_middleware(RateLimit, project=project)
     answer_errors(app)
-    app.include_router(triggers.router)
-    app.include_router(metrics.router)
-    app.include_router(webhooks.router)
-    app.include_router(unsubscribe.router)
-    app.include_router(console.router)
+    app.include_router(webhooks.router, include_in_schema=False)
+    app.include_router(unsubscribe.router, include_in_schema=False)
+    if not public_only:
+        app.include_router(api.router)
+        app.include_router(metrics.router)
+        app.include_router(console.router)
 
     # It only reads memory, so it runs on the loop and never queues behind slow requests.
-    @app.api_route("/healthz", methods=["GET", "HEAD"])
+    @app.api_route("/healthz", methods=["GET", "HEAD"], include_in_schema=False)
     async def healthz() -> JSONResponse:
         health = project.health()
         return JSONResponse(

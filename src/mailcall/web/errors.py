@@ -6,10 +6,20 @@ from collections.abc import Mapping
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from mailcall.model.errors import MailcallError, NotFoundError, UsageError
+from mailcall.model.errors import (
+    DamagedArtifactError,
+    MailcallError,
+    MailerError,
+    NotFoundError,
+    SourceError,
+    TemplateError,
+    UsageError,
+)
+from mailcall.model.text import storable
 
 log = logging.getLogger(__name__)
 
@@ -20,10 +30,22 @@ _CODES = {
     404: "not_found",
     405: "method_not_allowed",
     413: "too_large",
+    422: "cannot_render",
+    429: "too_many_requests",
     500: "internal_error",
+    502: "mailer_error",
     503: "unavailable",
 }
 _RETRY_SOON = {"Retry-After": "5"}
+
+
+class Problem(BaseModel):
+    code: str
+    message: str
+
+
+class Refusal(BaseModel):
+    error: Problem
 
 
 def answer_errors(app: FastAPI) -> None:
@@ -32,8 +54,8 @@ def answer_errors(app: FastAPI) -> None:
 
 
 def refusal(status: int, message: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
-    error = {"code": _CODES.get(status, _CODES[400]), "message": message}
-    return JSONResponse({"error": error}, status, headers)
+    problem = Problem(code=_CODES.get(status, _CODES[400]), message=storable(message))
+    return JSONResponse(Refusal(error=problem).model_dump(), status, headers)
 
 
 async def _answer(_request: Request, error: Exception) -> JSONResponse:
@@ -49,6 +71,10 @@ async def _answer(_request: Request, error: Exception) -> JSONResponse:
             return refusal(404, str(error))
         case UsageError():
             return refusal(400, str(error))
+        case SourceError() | TemplateError() | DamagedArtifactError():
+            return refusal(422, str(error))
+        case MailerError():
+            return refusal(502, str(error))
         case MailcallError():
             # The cause names hosts and paths, and the caller's token may be unchecked as yet.
             log.error("%s", error, extra={"part": "http"})

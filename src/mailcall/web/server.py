@@ -18,10 +18,12 @@ _SECONDS_FOR_OPEN_REQUESTS = 5
 
 
 @contextmanager
-def listening(project: Project, host: str, port: int) -> Iterator[int]:
+def listening(
+    project: Project, host: str, port: int, *, public_only: bool = False
+) -> Iterator[int]:
     """Answer requests meanwhile, and give the port that was taken."""
     config = uvicorn.Config(
-        create_app(project),
+        create_app(project, public_only=public_only),
         log_config=None,
         access_log=False,  # Paths and queries can hold tokens and addresses.
         server_header=False,

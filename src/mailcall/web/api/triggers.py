@@ -15,7 +15,7 @@ from mailcall.model.states import TokenScope
 from mailcall.project import Project
 from mailcall.web.access import Access
 
-router = APIRouter(prefix="/v1")
+router = APIRouter(tags=["triggers"])
 
 Caller = Annotated[Project, Depends(Access(TokenScope.TRIGGER, in_url=True))]
 
@@ -68,7 +68,10 @@ def tick(project: Caller) -> TickResult:
     return project.trigger_tick()
 
 
-@router.post("/reports/{report}/runs", status_code=202)
+_RUN_BODY = {"content": {"application/json": {"schema": RunRequest.model_json_schema()}}}
+
+
+@router.post("/reports/{report}/runs", status_code=202, openapi_extra={"requestBody": _RUN_BODY})
 def start_run(
     project: Caller, report: str, asked: Annotated[RunRequest, Depends(_read_run_request)]
 ) -> RunStatus:

@@ -1,0 +1,56 @@
+"""What the routes take: a caller with a scope, and values within bounds."""
+
+from datetime import datetime
+from typing import Annotated
+
+from fastapi import Depends, Query, Request
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+
+from mailcall.model.clock import parse_instant
+from mailcall.model.errors import UsageError
+from mailcall.model.states import TokenScope
+from mailcall.project import Project
+from mailcall.web.access import Access
+
+Reader = Annotated[Project, Depends(Access(TokenScope.READ))]
+Admin = Annotated[Project, Depends(Access(TokenScope.ADMIN))]
+
+# Any constraint also makes pydantic refuse a lone surrogate, which no database can hold.
+Text = Annotated[str, StringConstraints(min_length=1, max_length=1000, pattern=r"^[^\x00]*$")]
+People = Annotated[list[Text], Field(min_length=1, description="Ids or addresses")]
+Cursor = Annotated[str | None, Query(description="The `next` of the page before")]
+Limit = Annotated[int, Query(ge=1, le=1000)]
+
+_YEARS = range(1971, 9000)
+
+
+class Body(BaseModel):
+    """A misspelt `recipient` must not turn a change for one person into one for everybody."""
+
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class InPeriod(Body):
+    period: Text | None = None
+
+
+class ForRecipient(InPeriod):
+    recipient: Text | None = None
+
+
+def read_instant(text: str) -> datetime:
+    instant = parse_instant(text)
+    if instant.year not in _YEARS:
+        raise UsageError(f"An instant's year is from {_YEARS[0]} to {_YEARS[-1]}.")
+    return instant
+
+
+async def refuse_nul_in_url(request: Request) -> None:
+    if any("\0" in text for text in (request.scope["path"], *request.query_params.values())):
+        raise UsageError("The URL holds a NUL character.")
+
+
+async def refuse_query_of_post(request: Request) -> None:
+    """Ignoring `?period=` would change another run than the one that was meant."""
+    if request.method == "POST" and request.query_params:
+        raise UsageError("This route takes its arguments in a JSON body, not in the URL.")

@@ -1,0 +1,62 @@
+"""Routes about people. Whom they mean is in the body, since proxies log URLs."""
+
+from fastapi import APIRouter
+
+from mailcall.model.results import Copy, Explanation, Page, Receipt, Suppression, SuppressResult
+from mailcall.web.api.inputs import Admin, Body, Cursor, Limit, People, Reader, Text
+
+router = APIRouter(tags=["people"])
+
+
+class Person(Body):
+    who: Text
+
+
+class Group(Body):
+    people: People
+
+
+class SuppressRequest(Group):
+    report: Text | None = None
+
+
+class UnsuppressRequest(Person):
+    report: Text | None = None
+
+
+@router.post("/people/explain")
+def explain(project: Reader, asked: Person) -> list[Explanation]:
+    """List a person's deliveries, the newest first, with every server reply."""
+    return project.explain(asked.who)
+
+
+@router.post("/people/export")
+def export(project: Admin, asked: Person) -> list[Copy]:
+    """List every copy that is kept of a person."""
+    return project.export(asked.who)
+
+
+@router.post("/people/erase")
+def erase(project: Admin, asked: Group) -> Receipt:
+    """Remove people for good. A worker finishes what is left if `completed_at` is null."""
+    return project.erase(asked.people, wait=False)
+
+
+@router.get("/suppressions")
+def list_suppressions(
+    project: Reader, report: Text | None = None, cursor: Cursor = None, limit: Limit = 50
+) -> Page[Suppression]:
+    """List the suppressions, or those that stop one report, the oldest first."""
+    return project.suppressions_page(report=report, cursor=cursor, limit=limit)
+
+
+@router.post("/suppressions")
+def suppress(project: Admin, asked: SuppressRequest) -> SuppressResult:
+    """Stop one report, or all, for these people."""
+    return project.suppress(asked.people, report=asked.report)
+
+
+@router.post("/suppressions/remove")
+def unsuppress(project: Admin, asked: UnsuppressRequest) -> SuppressResult:
+    """Lift a person's suppressions, or only those made for one report."""
+    return project.unsuppress(asked.who, report=asked.report)

@@ -1,0 +1,70 @@
+"""Reports, and what their mails look like."""
+
+from fastapi import APIRouter
+
+from mailcall.model.results import Checkup, DryRun, Preview, Report, Send
+from mailcall.web.api.inputs import Admin, ForRecipient, InPeriod, Limit, Reader, Text, read_instant
+
+router = APIRouter(tags=["reports"])
+
+
+class DryRunRequest(InPeriod):
+    at: Text | None = None
+
+
+class SentRequest(InPeriod):
+    recipient: Text
+
+
+class SendPreviewRequest(ForRecipient):
+    to: Text
+
+
+@router.get("/reports")
+def list_reports(project: Reader) -> list[Report]:
+    """List the reports, each with its schedule and its next send."""
+    return project.reports()
+
+
+@router.get("/reports/{report}/calendar")
+def calendar(
+    project: Reader,
+    report: str,
+    after: Text | None = None,
+    count: Limit = 5,
+    zone: Text | None = None,
+) -> list[Send]:
+    """List the next sends, for a recipient in `zone` or else by the report's clock."""
+    start = None if after is None else read_instant(after)
+    return project.calendar(report, after=start, count=count, zone=zone)
+
+
+@router.post("/check")
+def check(project: Reader) -> Checkup:
+    """Prove the ledger, queue, mailer, sources and templates. Sends nothing."""
+    return project.check()
+
+
+@router.post("/reports/{report}/dry-run")
+def dry_run(project: Reader, report: str, asked: DryRunRequest) -> DryRun:
+    """Render every mail of a period, and count. It takes as long as that does."""
+    at = None if asked.at is None else read_instant(asked.at)
+    return project.dry_run(report, period=asked.period, at=at)
+
+
+@router.post("/reports/{report}/preview")
+def preview(project: Reader, report: str, asked: ForRecipient) -> Preview:
+    """Render one mail from today's templates and data."""
+    return project.preview(report, recipient=asked.recipient, period=asked.period)
+
+
+@router.post("/reports/{report}/preview/as-sent")
+def preview_as_sent(project: Reader, report: str, asked: SentRequest) -> Preview:
+    """Give the mail that a person got."""
+    return project.preview_sent(report, asked.recipient, period=asked.period)
+
+
+@router.post("/reports/{report}/preview/send")
+def send_preview(project: Admin, report: str, asked: SendPreviewRequest) -> Preview:
+    """Render one mail, and send it to `to` in place of its recipient."""
+    return project.preview(report, recipient=asked.recipient, period=asked.period, send_to=asked.to)
