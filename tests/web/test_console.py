@@ -178,3 +178,13 @@ def test_the_overview_shows_gaps_and_old_stopped_runs(api, admin):
     assert recent[:3] == [(PERIOD, None), ("2025-03-02", "done"), ("2025-03-01", None)]
     assert [(each.period, each.state) for each in overview.attention] == [("2025-01-01", "paused")]
     assert "no run" in admin.get("/console").text
+
+
+def test_the_quick_counts_agree_with_a_full_count_after_a_revision_and_an_erasure(project, api):
+    api.project.run(REPORT, period=PERIOD)
+    project.write_people(["ann", "bob", "dee", "eve", "fay", "gus"])
+    api.project.revise(REPORT, period=PERIOD)
+    api.project.erase(["ann", "dee"])
+    status = api.project.status(REPORT)
+    assert (status.counts["sent"], status.counts["pending"]) == (3, 3)
+    assert api.project.inspect_run(REPORT).status == status

@@ -29,7 +29,9 @@ def sign_in(request: Request, fields: Form) -> Response:
     except UsageError as error:
         return render(request, "sign_in.html", 403, next=wanted, problem=str(error))
     response = redirect(request, wanted if _OUR_PAGE.fullmatch(wanted) else HOME)
-    shell.set_cookie(request, response, SESSION_COOKIE, session, int(SESSION_LIFETIME.total_seconds()))
+    shell.set_cookie(
+        request, response, SESSION_COOKIE, session, int(SESSION_LIFETIME.total_seconds())
+    )
     return response
 
 
