@@ -39,7 +39,7 @@ def count(tx: Transaction, run: Run) -> dict[DeliveryState, int]:
     return {each: counted.get(each, rest) for each in DeliveryState}
 
 
-def acceptance_times(tx: Transaction, run_id: int, delivery_ids: range) -> list[int]:
+def acceptance_times(tx: Transaction, run_id: int, delivery_ids: list[int]) -> list[int]:
     # The addition keeps the planner on the primary key.
     ours = sa.select(deliveries.c.id).where(
         among(deliveries.c.id, "ids"), deliveries.c.run_id + 0 == run_id
@@ -47,7 +47,7 @@ def acceptance_times(tx: Transaction, run_id: int, delivery_ids: range) -> list[
     query = sa.select(attempts.c.at).where(
         attempts.c.delivery_id.in_(ours), attempts.c.verdict == Verdict.ACCEPTED
     )
-    return list(tx.execute(query, {"ids": list(delivery_ids)}).scalars())
+    return list(tx.execute(query, {"ids": delivery_ids}).scalars())
 
 
 def causes(tx: Transaction, run_id: int) -> list[Cause]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from datetime import datetime
+from random import Random
 
 from mailcall.ledger import audit, deliveries, insights, runs
 from mailcall.ledger.database import Transaction, to_instant
@@ -82,7 +83,10 @@ def _glance(tx: Transaction, context: Context, run: runs.Run) -> Glance:
 def _throughput(tx: Transaction, run: runs.Run) -> Throughput | None:
     ids = deliveries.id_range(tx, run.id)
     stride = len(ids) // (_SAMPLES + 1) + 1
-    seconds = [at // 1000 for at in insights.acceptance_times(tx, run.id, ids[::stride])]
+    # Even steps could fall in with a pattern in the source. The seed keeps the plot still.
+    jitter = Random(run.id)
+    sample = [start + jitter.randrange(stride) for start in ids[::stride]]
+    seconds = [at // 1000 for at in insights.acceptance_times(tx, run.id, sample)]
     if not seconds:
         return None
     first = min(seconds)
