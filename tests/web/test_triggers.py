@@ -76,7 +76,7 @@ def test_bad_input_is_refused_in_one_shape_and_records_nothing(api):
     ]:
         assert api.post(RUNS, body, token=token).refusal == (400, "invalid_request"), body
     assert api.post(f"{RUNS}?period=2025-02-01", token=token).refusal == (400, "invalid_request")
-    for path in ("/v1/reports/dayly/runs", "/v1/reports/%00%ff/runs", "/v1/tick/", "/"):
+    for path in ("/v1/reports/dayly/runs", "/v1/reports/%00%ff/runs", "/v1/tick/", "/v1"):
         assert api.post(path, token=token).refusal == (404, "not_found")
     wrong_method = api.request("GET", RUNS, token=token)
     assert wrong_method.refusal == (405, "method_not_allowed")

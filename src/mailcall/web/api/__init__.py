@@ -10,13 +10,14 @@ from mailcall.web.errors import Refusal
 
 router = APIRouter(
     prefix="/v1",
-    dependencies=[Depends(refuse_nul_in_url)],
     responses={kind: {"model": Refusal, "description": "A refusal"} for kind in ("4XX", "5XX")},
     generate_unique_id_function=lambda route: route.name,
 )
 router.include_router(triggers.router)
 for _part in (reports, runs, controls, people, tokens):
-    router.include_router(_part.router, dependencies=[Depends(refuse_query_of_post)])
+    router.include_router(
+        _part.router, dependencies=[Depends(refuse_nul_in_url), Depends(refuse_query_of_post)]
+    )
 
 
 @router.get("/openapi.json", include_in_schema=False)
