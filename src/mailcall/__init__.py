@@ -4,8 +4,8 @@ import importlib
 from typing import TYPE_CHECKING
 
 from mailcall.model.errors import MailcallError
-from mailcall.model.period import Period
 from mailcall.model.mail import Attachment
+from mailcall.model.period import Period
 from mailcall.model.states import DeliveryState, Reason, RunState
 
 if TYPE_CHECKING:

@@ -64,9 +64,7 @@ def test_a_relay_that_throttles_gets_every_mail_once(project, smtp, rate, is_thr
             now = time.monotonic()
             if sum(now - at < 1 for at in accepted) >= 2:
                 refused.append(recipient)
-                return (
-                    "454 Throttling: Maximum sending rate exceeded, try again in 1 second"
-                )
+                return "454 Throttling: Maximum sending rate exceeded, try again in 1 second"
             accepted.append(now)
         return None
 
