@@ -37,7 +37,11 @@ class Composer:
 
     def __init__(self, content: Content) -> None:
         self._content = content
-        self._common = {**content.shared, "period": _period(content), "report": content.report}
+        self._common: dict[str, Any] = {
+            **content.shared,
+            "period": _period(content),
+            "report": content.report,
+        }
         if content.images:  # Otherwise the name is free for a column.
             self._common[IMAGE] = image_function(content.images)
         plain = Sandbox(content.templates, html=False)

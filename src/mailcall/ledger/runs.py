@@ -86,8 +86,8 @@ class Run:
 
     @property
     def span(self) -> Period:
-        instants = map(to_instant, (self.period_start, self.period_end, self.send_at))
-        return Period(self.period.partition(_CORRECTION_MARK)[0], *instants)
+        start, end, send_at = map(to_instant, (self.period_start, self.period_end, self.send_at))
+        return Period(self.period.partition(_CORRECTION_MARK)[0], start, end, send_at)
 
     @property
     def due_at(self) -> int:

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
@@ -78,8 +78,11 @@ class _Pruning:
 
     def batches(self) -> Iterator[None]:
         """Make one transaction for each item."""
-        steps = [partial(self._of_next_run, part=part) for part in Part]
-        for step in (*steps, self._of_records):
+        steps: list[Callable[[Transaction], Mapping[str, int] | None]] = [
+            *(partial(self._of_next_run, part=part) for part in Part),
+            self._of_records,
+        ]
+        for step in steps:
             while True:
                 try:
                     deleted = self._context.database.transact(step)
