@@ -83,11 +83,8 @@ def add_address_of(tx: Transaction, scope: Scope, delivery_id: int, reason: Reas
 
 def matching(tx: Transaction, people: Sequence[Person], report: str | None = None) -> list[Entry]:
     """List the entries about these people: all of them, or those that stop one report."""
-    ids = {person.id_hash for person in people} - {NOBODY}
-    addresses = {person.address_hash for person in people} - {NOBODY}
     query = sa.select(*(suppressions.c[field.name] for field in fields(Entry))).where(
-        sa.or_(suppressions.c.id_hash.in_(ids), suppressions.c.address_hash.in_(addresses)),
-        _stops(report),
+        _names(people), _stops(report)
     )
     return [Entry(*row) for row in tx.execute(query)]
 
@@ -118,11 +115,19 @@ def page(
     query = suppressions.select().where(
         suppressions.c.tenant == scope.tenant, suppressions.c.id > after, _stops(report)
     )
+    return _listed(tx, query.limit(limit))
+
+
+def about(tx: Transaction, people: Sequence[Person]) -> list[Suppression]:
+    return list(_listed(tx, suppressions.select().where(_names(people))).values())
+
+
+def _listed(tx: Transaction, query: sa.Select[Any]) -> dict[int, Suppression]:
     return {
         row.id: Suppression(
             who=row.who, report=row.report or None, reason=row.reason, at=to_instant(row.at)
         )
-        for row in tx.execute(query.order_by(suppressions.c.id).limit(limit))
+        for row in tx.execute(query.order_by(suppressions.c.id))
     }
 
 
@@ -140,6 +145,12 @@ def _latest(scope: Scope, column: sa.Column[Any], which: sa.ColumnElement[bool])
     of_tenant = sa.select(runs.c.id).where(runs.c.tenant == scope.tenant)
     query = sa.select(column).where(deliveries.c.run_id.in_(of_tenant), which)
     return query.order_by((deliveries.c.id + 0).desc()).limit(1)
+
+
+def _names(people: Sequence[Person]) -> sa.ColumnElement[bool]:
+    ids = {person.id_hash for person in people} - {NOBODY}
+    addresses = {person.address_hash for person in people} - {NOBODY}
+    return sa.or_(suppressions.c.id_hash.in_(ids), suppressions.c.address_hash.in_(addresses))
 
 
 def _stops(report: str | None) -> sa.ColumnElement[bool]:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from mailcall.ledger import audit, erasures, suppressions
+from mailcall.ledger import audit, deliveries, erasures, suppressions
 from mailcall.ledger.database import Transaction
 from mailcall.ledger.suppressions import ALL_REPORTS, NOBODY, Entry
 from mailcall.model.address import parse_address
@@ -114,6 +114,18 @@ def list_suppressions(context: Context, report: str | None) -> Iterator[Suppress
     if report is not None:
         context.settings.report(report)
     return _stream(context, report)
+
+
+def suppressions_of(context: Context, who: str) -> list[Suppression]:
+    keys = context.scope.keys
+    named = keys.person(who)
+    with context.database.read() as tx:
+        # An entry may know only the id or only the address, and the asker only the other.
+        mailed = {
+            Person(keys.id_hash(each.delivery.recipient), keys.address_hash(each.delivery.email))
+            for each in deliveries.of_person(tx, context.scope, named)
+        }
+        return suppressions.about(tx, [named, *mailed])
 
 
 def _stream(context: Context, report: str | None) -> Iterator[Suppression]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from mailcall.ledger import deliveries, events, retention, runs
+from mailcall.ledger.database import Transaction
 from mailcall.model.errors import UsageError
 from mailcall.model.results import Delivery, Explanation
 from mailcall.model.states import DeliveryState
@@ -50,10 +51,16 @@ def count_expired_runs(context: Context) -> int:
 def explain(context: Context, who: str) -> list[Explanation]:
     with context.database.read() as tx:
         found = deliveries.of_person(tx, context.scope, context.scope.keys.person(who))
-        history = deliveries.history(tx, [each.id for each in found])
-        evidence = events.about(tx, [each.id for each in found])
-        of_run = {id_: runs.get(tx, id_) for id_ in {each.run_id for each in found}}
-        states = {id_: status.standing(tx, context, run).state for id_, run in of_run.items()}
+        return with_history(tx, context, found)
+
+
+def with_history(
+    tx: Transaction, context: Context, found: list[deliveries.Found]
+) -> list[Explanation]:
+    history = deliveries.history(tx, [each.id for each in found])
+    evidence = events.about(tx, [each.id for each in found])
+    of_run = {id_: runs.get(tx, id_) for id_ in {each.run_id for each in found}}
+    states = {id_: status.standing(tx, context, run).state for id_, run in of_run.items()}
     return [
         Explanation(
             **dict(each.delivery),

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
-from mailcall.web.console import assets, shell, sign_in
+from mailcall.web.console import assets, mails, people, runs, shell, sign_in, suppressions, unknowns
 
 _elsewhere = shell.page_router()
 
@@ -17,6 +17,11 @@ def no_such_page(request: Request, rest: str, _: shell.Reader) -> Response:
 router = APIRouter(include_in_schema=False)
 router.include_router(assets.router)
 router.include_router(sign_in.router)
+router.include_router(runs.router)
+router.include_router(people.router)
+router.include_router(mails.router)
+router.include_router(unknowns.router)
+router.include_router(suppressions.router)
 router.include_router(_elsewhere)  # It matches everything, so it comes last.
 
 

@@ -1,0 +1,80 @@
+"""Showing a mail: as a person got it, or as today's templates would make it."""
+
+import re
+from base64 import b64encode
+from urllib.parse import unquote
+
+from fastapi import Request, Response
+
+from mailcall.model import unsubscribe
+from mailcall.model.errors import MailcallError
+from mailcall.model.results import Preview
+from mailcall.web.console.people import who_of
+from mailcall.web.console.shell import Reader, ReaderPost, page_router, render
+
+router = page_router()
+
+# A `srcdoc` frame obeys its page's policy as well as its own, so the page must allow what
+# a mail needs: inline styles and embedded images.
+_PAGE_POLICY = (
+    "default-src 'none'; style-src 'self' 'unsafe-inline'; script-src 'self'; "
+    "img-src 'self' data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+# The sandbox opens no windows, so this target makes links inert.
+_FRAME_START = (
+    '<!doctype html><meta http-equiv="Content-Security-Policy" '
+    "content=\"default-src 'none'; style-src 'unsafe-inline'; img-src data:\">"
+    '<base target="_blank">'
+)
+_INLINE_IMAGE = re.compile(r"""cid:([^\s"'<>)]+)""")
+_UNSUBSCRIBE_LINK = re.compile(rf"{unsubscribe.PATH}[\w-]{{64,}}")
+
+
+@router.post("/people/mail")
+def mail_as_sent(request: Request, post: ReaderPost) -> Response:
+    who, report = who_of(post), post.field("report")
+    mail = post.project.preview_sent(report, who, period=post.field("period") or None)
+    # Whoever has the person's link can unsubscribe them, and a reader is to change nothing.
+    inert = unsubscribe.PATH + unsubscribe.sample(report)
+    bodies = {
+        part: _UNSUBSCRIBE_LINK.sub(inert, body)
+        for part, body in (("text", mail.text), ("html", mail.html))
+        if body
+    }
+    return _show(request, "sent.html", mail.model_copy(update=bodies), who=who, report=report)
+
+
+@router.get("/preview")
+def preview_form(request: Request, project: Reader, report: str = "") -> Response:
+    asked = {"report": report, "who": "", "period": ""}
+    return render(request, "preview.html", reports=project.reports(), asked=asked)
+
+
+@router.post("/preview")
+def preview(request: Request, post: ReaderPost) -> Response:
+    asked = {name: post.field(name) for name in ("report", "who", "period")}
+    reports = post.project.reports()
+    try:
+        mail = post.project.preview(
+            asked["report"], recipient=asked["who"] or None, period=asked["period"] or None
+        )
+    except MailcallError as error:
+        return render(request, "preview.html", 400, reports=reports, asked=asked, problem=error)
+    return _show(request, "preview.html", mail, reports=reports, asked=asked)
+
+
+def _show(request: Request, template: str, mail: Preview, **values: object) -> Response:
+    response = render(request, template, 200, mail=mail, framed=_framed(mail), **values)
+    response.headers["Content-Security-Policy"] = _PAGE_POLICY
+    return response
+
+
+def _framed(mail: Preview) -> str | None:
+    if mail.html is None:
+        return None
+    images = {
+        file.content_id: f"data:{file.content_type};base64,{b64encode(file.data).decode()}"
+        for file in mail.attachments
+        if file.content_id
+    }
+    return _FRAME_START + _INLINE_IMAGE.sub(lambda m: images.get(unquote(m[1]), m[0]), mail.html)

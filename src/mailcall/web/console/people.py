@@ -1,0 +1,60 @@
+"""One person: their timeline, export and erasure. Forms are posted, to keep them out of URLs."""
+
+from fastapi import Request, Response
+from pydantic import TypeAdapter
+
+from mailcall.model.errors import UsageError
+from mailcall.model.results import Copy
+from mailcall.project import Project
+from mailcall.web.console.reasons import IN_WORDS
+from mailcall.web.console.shell import AdminPost, Post, Reader, ReaderPost, page_router, render
+
+router = page_router()
+
+
+def who_of(post: Post) -> str:
+    if not (who := post.field("who")):
+        raise UsageError("Name the person by an id or an address.")
+    return who
+
+
+@router.get("/people")
+def follow_link(request: Request, project: Reader, who: str = "") -> Response:
+    if who := who.strip():
+        return _timeline(request, project, who)
+    return render(request, "people.html", who="")
+
+
+@router.post("/people")
+def search(request: Request, post: ReaderPost) -> Response:
+    return _timeline(request, post.project, who_of(post))
+
+
+def _timeline(request: Request, project: Project, who: str) -> Response:
+    return render(
+        request,
+        "people.html",
+        who=who,
+        deliveries=project.explain(who),
+        suppressions=project.suppressions_of(who),
+        expired_runs=project.count_expired_runs(),
+        in_words=IN_WORDS,
+    )
+
+
+@router.post("/people/export")
+def export(post: AdminPost) -> Response:
+    copies = post.project.export(who_of(post))
+    return Response(
+        TypeAdapter(list[Copy]).dump_json(copies, indent=2),
+        media_type="application/json",
+        headers={"Content-Disposition": 'attachment; filename="mailcall-export.json"'},
+    )
+
+
+@router.post("/people/erase")
+def erase(request: Request, post: AdminPost) -> Response:
+    who = who_of(post)
+    if post.field("confirmed") != "yes":
+        return render(request, "erase.html", who=who, deliveries=post.project.explain(who))
+    return render(request, "receipt.html", receipt=post.project.erase(who, wait=False))

@@ -1,0 +1,55 @@
+"""Deliveries that may or may not have arrived, and settling them."""
+
+from typing import Literal
+
+from fastapi import Request, Response
+from pydantic import Field, TypeAdapter, ValidationError
+from pydantic.dataclasses import dataclass
+
+from mailcall.model.errors import UsageError
+from mailcall.web.console.reasons import IN_WORDS
+from mailcall.web.console.shell import HOME, AdminPost, Reader, page_router, redirect, render
+
+router = page_router()
+
+_RESOLUTIONS: dict[str, tuple[Literal["sent", "failed", "resend"], str]] = {
+    "sent": ("sent", "Marked as sent"),
+    "failed": ("failed", "Marked as failed"),
+    "resend": ("resend", "To be sent again"),
+}
+
+
+@dataclass
+class _Choice:
+    report: str = Field(min_length=1)
+    period: str = Field(min_length=1)
+    recipient: str = Field(min_length=1)
+
+
+_CHOICE = TypeAdapter(_Choice)
+
+
+@router.get("/unknowns")
+def unknowns(request: Request, project: Reader, cursor: str | None = None) -> Response:
+    page = project.unknowns_page(cursor=cursor)
+    return render(request, "unknowns.html", page=page, cursor=cursor, in_words=IN_WORDS)
+
+
+@router.post("/unknowns")
+def settle(request: Request, post: AdminPost) -> Response:
+    if post.field("as") not in _RESOLUTIONS:
+        raise UsageError("Settle as one of: sent, failed, resend.")
+    resolution, outcome = _RESOLUTIONS[post.field("as")]
+    try:
+        listed = post.fields.getlist("shown" if post.field("all") else "delivery")
+        chosen = [_CHOICE.validate_json(each) for each in listed]
+    except ValidationError:
+        raise UsageError("That form does not name deliveries. Reload its page.") from None
+    changed = sum(
+        post.project.resolve(
+            each.report, as_=resolution, period=each.period, recipient=each.recipient
+        ).changed
+        for each in chosen
+    )
+    notice = f"{outcome}: {changed} of {len(chosen)}." if chosen else "Tick a delivery first."
+    return redirect(request, f"{HOME}/unknowns", notice)
