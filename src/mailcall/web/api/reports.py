@@ -3,6 +3,7 @@
 from fastapi import APIRouter
 
 from mailcall.model.results import Checkup, DryRun, Preview, Report, Send
+from mailcall.web import sent
 from mailcall.web.api.inputs import Admin, ForRecipient, InPeriod, Limit, Reader, Text, read_instant
 
 router = APIRouter(tags=["reports"])
@@ -60,8 +61,8 @@ def preview(project: Reader, report: str, asked: ForRecipient) -> Preview:
 
 @router.post("/reports/{report}/preview/as-sent")
 def preview_as_sent(project: Reader, report: str, asked: SentRequest) -> Preview:
-    """Give the mail that a person got."""
-    return project.preview_sent(report, asked.recipient, period=asked.period)
+    """Give the mail that a person got, without their working unsubscribe link."""
+    return sent.for_a_reader(project, report, asked.recipient, asked.period)
 
 
 @router.post("/reports/{report}/preview/send")

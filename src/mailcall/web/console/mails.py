@@ -6,9 +6,9 @@ from urllib.parse import unquote
 
 from fastapi import Request, Response
 
-from mailcall.model import unsubscribe
 from mailcall.model.errors import MailcallError
 from mailcall.model.results import Preview
+from mailcall.web import sent
 from mailcall.web.console.people import who_of
 from mailcall.web.console.shell import Reader, ReaderPost, page_router, render
 
@@ -27,21 +27,13 @@ _FRAME_START = (
     '<base target="_blank">'
 )
 _INLINE_IMAGE = re.compile(r"""cid:([^\s"'<>)]+)""")
-_UNSUBSCRIBE_LINK = re.compile(rf"{unsubscribe.PATH}[\w-]{{64,}}")
 
 
 @router.post("/people/mail")
 def mail_as_sent(request: Request, post: ReaderPost) -> Response:
     who, report = who_of(post), post.field("report")
-    mail = post.project.preview_sent(report, who, period=post.field("period") or None)
-    # Whoever has the person's link can unsubscribe them, and a reader is to change nothing.
-    inert = unsubscribe.PATH + unsubscribe.sample(report)
-    bodies = {
-        part: _UNSUBSCRIBE_LINK.sub(inert, body)
-        for part, body in (("text", mail.text), ("html", mail.html))
-        if body
-    }
-    return _show(request, "sent.html", mail.model_copy(update=bodies), who=who, report=report)
+    mail = sent.for_a_reader(post.project, report, who, post.field("period") or None)
+    return _show(request, "sent.html", mail, who=who, report=report)
 
 
 @router.get("/preview")
