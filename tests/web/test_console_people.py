@@ -86,7 +86,9 @@ def test_a_sent_mail_is_sandboxed_and_keeps_its_unsubscribe_link_secret(mailed, 
     [link] = re.findall(r"/unsubscribe/[\w-]+", mailed.project.preview_sent(REPORT, "ann").html)
     assert link not in page.text
     as_sent = f"/v1/reports/{REPORT}/preview/as-sent"
-    answer = mailed.request("POST", as_sent, {"recipient": "ann"}, token=mailed.token("read"))
+    answer = mailed.request(
+        "POST", as_sent, {"recipient": "ann"}, token=mailed.token("read", "api")
+    )
     assert "<p>Hello" in answer.json["html"]
     assert link not in answer.text
     assert "<p>Changed</p>" in framed(reader.post("preview", report=REPORT, who="ann"))
