@@ -19,6 +19,7 @@ from = "reports@example.com"
 subject = '{subject}'
 html = "templates/body.html"
 text = "templates/body.txt"
+inline_css = false  # No peer inlines CSS, and all must send the same mail.
 recipients = "recipients.csv"
 
 [reports.weekly.headers]
