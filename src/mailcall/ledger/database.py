@@ -30,7 +30,6 @@ _SQLITE_PRAGMAS = (
     "foreign_keys = ON",
     "secure_delete = ON",  # what is deleted must not linger in free pages
     "journal_size_limit = 33554432",
-    "cache_size = -8192",
 )
 _SQLITE_BUSY_SECONDS = 60
 _SQLITE_PATIENCE_SECONDS = 0.02
