@@ -3,11 +3,19 @@
 import re
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
-from email_validator import EmailNotValidError, ValidatedEmail, validate_email
+if TYPE_CHECKING:
+    from email_validator import ValidatedEmail
 
+# The validator takes 110 µs an address, and as long as 600 of those to import. It is spared what
+# is plainly valid, and has the last word on everything else.
 _ATOM = r"[A-Za-z0-9!#$%&'*+/=?^_`{|}~-]+"
 _PLAIN_LOCAL_PART = re.compile(rf"{_ATOM}(?:\.{_ATOM})*")
+_LABEL = r"(?![^.]{64})[A-Za-z0-9]+(?:-[A-Za-z0-9]+)*"
+_RESERVED = r"(?ai:arpa|invalid|local|localhost|onion)"
+_PLAIN_DOMAIN = re.compile(rf"(?:{_LABEL}\.)+(?!{_RESERVED}\Z)[A-Za-z]{{2,63}}")
+
 _NAMED = re.compile(r"(?P<name>[^<>]*)<(?P<email>[^<>]*)>")
 
 # RFC 5321, section 4.5.3.1
@@ -32,12 +40,11 @@ def parse_address(text: str) -> Address:
     if len(text) > _MAX_TEXT:
         raise ValueError("The address is too long.")
     email, name = text.strip(), ""
-    if named := _NAMED.fullmatch(email):
+    if email.endswith(">") and (named := _NAMED.fullmatch(email)):
         email, name = named["email"].strip(), named["name"].strip().strip('"')
     local_part, at_sign, domain = email.rpartition("@")
     if not at_sign:
         raise ValueError("An address needs an @-sign." if email else "The address is empty.")
-    # The validator takes 110 µs an address, nearly all of it on the domain, which repeats.
     if not _PLAIN_LOCAL_PART.fullmatch(local_part):
         local_part = _validated(f"{local_part}@example.com").local_part
     email = f"{local_part}@{_ascii_domain(domain)}"
@@ -56,10 +63,14 @@ def comparable(text: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _ascii_domain(domain: str) -> str:
+    if _PLAIN_DOMAIN.fullmatch(domain):
+        return domain.lower()
     return _validated(f"a@{domain}").ascii_domain
 
 
-def _validated(email: str) -> ValidatedEmail:
+def _validated(email: str) -> "ValidatedEmail":
+    from email_validator import EmailNotValidError, validate_email
+
     try:
         return validate_email(email, check_deliverability=False, test_environment=True)
     except EmailNotValidError as error:
