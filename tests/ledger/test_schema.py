@@ -9,15 +9,45 @@ from alembic.script import ScriptDirectory
 from support.ledger import at_once
 
 from mailcall.ledger import open_database, schema, tables
+from mailcall.ledger.database import Database
 from mailcall.ledger.scope import Scope
 from mailcall.model.errors import ConfigError, LedgerError
 
 
-def test_migrations_yield_exactly_the_tables(ledger):
+def _layout(tx):
+    found = sa.inspect(tx.connection)
+    parts = ("columns", "pk_constraint", "foreign_keys", "unique_constraints", "check_constraints")
+    layout = {
+        (table, part): repr(getattr(found, f"get_{part}")(table))
+        for table in found.get_table_names()
+        for part in parts
+    }
+    # Reflection leaves out AUTOINCREMENT, and the condition of an index.
+    rest = (
+        "SELECT indexname, indexdef FROM pg_indexes WHERE schemaname = current_schema()"
+        if tx.is_postgres
+        else "SELECT name, iif(type = 'index', sql, sql LIKE '%AUTOINCREMENT%') FROM sqlite_master"
+    )
+    return layout | dict(tx.execute(sa.text(rest)).all())
+
+
+def test_migrations_yield_exactly_a_new_ledger(database_url, tmp_path):
     options = {"version_table": schema.VERSION_TABLE, "compare_server_default": True}
-    with ledger.database.read() as tx:
-        context = MigrationContext.configure(tx.connection, opts=options)
-        assert compare_metadata(context, tables.metadata) == []
+    with closing(Database(database_url, tmp_path)) as database:
+        with database.write() as tx:
+            schema.upgrade(tx)
+            context = MigrationContext.configure(tx.connection, opts=options)
+            assert compare_metadata(context, tables.metadata) == []
+            migrated = _layout(tx)
+            tables.metadata.drop_all(tx.connection)
+            tx.execute(sa.text(f"DROP TABLE {schema.VERSION_TABLE}"))
+
+        schema.migrate(database)
+
+        with database.read() as tx:
+            assert _layout(tx) == migrated
+            context = MigrationContext.configure(tx.connection, opts=options)
+            assert context.get_current_revision() == schema.HEAD
 
 
 def test_head_is_the_newest_revision():

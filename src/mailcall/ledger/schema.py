@@ -1,11 +1,13 @@
 """Bringing a database up to this release's schema."""
 
+import secrets
 import threading
 from pathlib import Path
 
 import sqlalchemy as sa
 
 from mailcall.ledger.database import Database, Transaction
+from mailcall.ledger.tables import identity, metadata
 from mailcall.model.errors import LedgerError
 
 HEAD = "0001"
@@ -14,6 +16,16 @@ MOVED = "moved"
 """The revision of a file whose ledger is now at the place that MOVE_TABLE names."""
 MOVE_TABLE = "mailcall_move"
 MIGRATIONS = Path(__file__).with_name("migrations")
+
+_SECRET_BYTES = 32
+
+# As Alembic makes it.
+_version = sa.Table(
+    VERSION_TABLE,
+    sa.MetaData(),
+    sa.Column("version_num", sa.String(32)),
+    sa.PrimaryKeyConstraint("version_num", name=f"{VERSION_TABLE}_pkc"),
+)
 
 # Alembic keeps its connection in a global, so two ledgers in one process must take turns.
 _ALEMBIC_LOCK = threading.Lock()
@@ -44,21 +56,33 @@ def migrate(database: Database) -> None:
                 f"The ledger at {database} was written by a newer Mailcall (schema {revision}; "
                 f"this one knows {HEAD}). Upgrade Mailcall on this machine."
             )
-        with _ALEMBIC_LOCK:
-            _upgrade(tx)
+        if revision is None:
+            _create(tx)
+        elif revision != HEAD:
+            upgrade(tx)
 
 
 def _revision(tx: Transaction) -> str | None:
     if not sa.inspect(tx.connection).has_table(VERSION_TABLE):
         return None
-    return tx.execute(sa.text(f"SELECT version_num FROM {VERSION_TABLE}")).scalar()
+    return tx.execute(_version.select()).scalar()
 
 
-def _upgrade(tx: Transaction) -> None:
+def _create(tx: Transaction) -> None:
+    """Make what all the migrations together would, without loading Alembic."""
+    metadata.create_all(tx.connection, checkfirst=False)
+    tx.execute(identity.insert().values(id=1, secret=secrets.token_bytes(_SECRET_BYTES)))
+    _version.create(tx.connection)
+    tx.execute(_version.insert().values(version_num=HEAD))
+
+
+def upgrade(tx: Transaction) -> None:
+    """Run the migrations that the database has not had."""
     # Importing Alembic takes longer than most commands do.
     from alembic import command
     from alembic.config import Config
 
     config = Config(attributes={"connection": tx.connection})
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-    command.upgrade(config, HEAD)
+    with _ALEMBIC_LOCK:
+        command.upgrade(config, HEAD)
