@@ -1,0 +1,45 @@
+"""Imports are most of the time before the first mail, so a process loads only what it uses."""
+
+import re
+import subprocess
+import sys
+
+from support.projects import PERIOD, REPORT
+
+_TRACED = ("-X", "importtime")
+_FOR_OTHER_JOBS = {
+    *("aiohttp", "alembic", "babel", "boto3", "celery", "cryptography", "css_inline"),
+    *("email_validator", "fastapi", "flufl", "jsonschema", "markdown_it", "matplotlib", "mrml"),
+    *("obstore", "prometheus_client", "psycopg", "python_calamine", "rich", "uvicorn"),
+    "xlsxwriter",
+}
+_FOR_ANY_JOB = {"asyncio", "jinja2", "sqlalchemy"}
+
+
+def _packages(stderr):
+    return set(re.findall(r"^import time:.*\| +(\w+)", stderr, re.MULTILINE))
+
+
+def test_help_loads_nothing_that_does_the_work(project):
+    ended = project.start("--help", program=(*_TRACED, "-m", "mailcall")).finish(0)
+    loaded = _packages(ended.stderr)
+    assert "typer" in loaded
+    assert not loaded & (_FOR_OTHER_JOBS | _FOR_ANY_JOB)
+
+
+def test_a_first_plain_run_loads_no_library_of_another_job(project, smtp):
+    project.configure(mailer={"url": smtp.url})
+    run = project.start("run", REPORT, "--period", PERIOD, program=(*_TRACED, "-m", "mailcall"))
+    ended = run.finish(0)
+    loaded = _packages(ended.stderr)
+    assert "3 sent of 3" in ended.stdout
+    assert loaded >= _FOR_ANY_JOB
+    assert not loaded & _FOR_OTHER_JOBS
+
+
+def test_a_sending_child_loads_neither_those_nor_the_command_line():
+    imports = "from mailcall.pipeline import child, context, metering, sender"
+    command = [sys.executable, *_TRACED, "-c", imports]
+    loaded = _packages(subprocess.run(command, capture_output=True, text=True, check=True).stderr)
+    assert loaded >= _FOR_ANY_JOB
+    assert not loaded & (_FOR_OTHER_JOBS | {"typer"})
