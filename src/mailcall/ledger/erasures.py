@@ -26,6 +26,14 @@ BLANK_SNAPSHOT = {
     "data": None,
 }
 
+# A request is kept for as long as its tombstones are: for ever.
+_EVER_REQUESTED = sa.select(sa.exists().where(erasures.c.tenant == sa.bindparam("tenant")))
+# Made once. A statement with the hashes in it would keep them until a full garbage collection.
+_TOMBSTONES = sa.select(suppressions_table.c.id_hash).where(
+    suppressions_table.c.reason == Reason.ERASED,
+    suppressions_table.c.id_hash.in_(sa.bindparam("hashes", expanding=True)),
+)
+
 
 @dataclass(frozen=True, slots=True)
 class Erasure:
@@ -92,10 +100,10 @@ def complete(tx: Transaction, erasure_id: int) -> Erasure:
 def blank_the_erased(tx: Transaction, scope: Scope, rows: Sequence[SnapshotRow]) -> list[str]:
     """Blank the rows of erased people before this transaction stores them. Give their keys."""
     exclude_erasing(tx, scope)
-    stones = suppressions_table.c
-    erased = sa.select(stones.id_hash).where(stones.reason == Reason.ERASED)
+    if not tx.execute(_EVER_REQUESTED, {"tenant": scope.tenant}).scalar_one():
+        return []
     hashes = [each for row in rows for each in (row["id_hash"], row["address_hash"])]
-    found = set(tx.execute(erased.where(stones.id_hash.in_(hashes))).scalars())
+    found = set(tx.execute(_TOMBSTONES, {"hashes": hashes}).scalars())
     theirs = [row for row in rows if row["id_hash"] in found or row["address_hash"] in found]
     for row in theirs:
         row.update(BLANK_SNAPSHOT)  # type: ignore[typeddict-item]

@@ -1,6 +1,8 @@
 """Small pieces of SQL that several statements share."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import sqlalchemy as sa
@@ -8,6 +10,10 @@ from sqlalchemy.dialects.postgresql import ARRAY
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
+
+from mailcall.ledger.database import Transaction
+
+_LARGE_CACHE_KIB = 40 * 1024
 
 
 def among(column: sa.ColumnElement[int], parameter: str) -> sa.ColumnElement[bool]:
@@ -48,6 +54,20 @@ def _among_on_postgres(element: _Among, compiler: SQLCompiler, **options: Any) -
 def one_of(column: sa.ColumnElement[Any], *words: str) -> sa.ColumnElement[bool]:
     """`column IN ('a', 'b')` for our own enum members, spelled out so that planners see them."""
     return column.in_([sa.literal_column(f"'{word}'") for word in words])
+
+
+@contextmanager
+def large_cache(tx: Transaction) -> Iterator[None]:
+    """Give SQLite room to fill indexes of hashes, where each row lands on a page of its own."""
+    if tx.is_postgres:
+        yield
+        return
+    usual = tx.execute(sa.text("PRAGMA cache_size")).scalar_one()
+    tx.execute(sa.text(f"PRAGMA cache_size = -{_LARGE_CACHE_KIB}"))
+    try:
+        yield
+    finally:
+        tx.execute(sa.text(f"PRAGMA cache_size = {usual}"))
 
 
 def later(column: sa.ColumnElement[int], time: int | sa.ColumnElement[int]) -> sa.Case[int]:
