@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 DEMO := build/demo
 
-.PHONY: demo test lint bench constraints
+.PHONY: demo test lint bench chaos constraints
 
 # Starts afresh, since a project that has sent its period has nothing left to do.
 demo: $(VENV)/.installed
@@ -31,6 +31,9 @@ lint: $(VENV)/.installed-dev
 
 bench: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)
+
+chaos: $(VENV)/.installed-dev
+	PYTHONPATH=tests $(BIN)/python -m chaos $(ARGS)
 
 # Pins the newest versions that pyproject.toml allows, as resolved in an empty environment.
 constraints:
