@@ -27,6 +27,20 @@ def test_css_is_inlined_once_around_jinja_tags():
     assert "@media" in html
 
 
+def test_a_style_with_data_is_inlined_once_if_no_rule_matches_its_element():
+    body = STYLE + '<p class="a">x</p><div style="width:{{ n }}px"></div>'
+    html = mail_from(composer(body), n=7).html
+    assert frozen(body).steps == {"t/mail.html": []}
+    assert '<p class="a" style="color: red' in html
+    assert '<div style="width:7px">' in html
+
+
+def test_a_style_with_data_is_merged_with_a_rule_per_mail():
+    body = STYLE + '<p class="a" style="width:1px;{{ more }}">x</p>'
+    assert frozen(body).steps == {"t/mail.html": ["css"]}
+    assert "red" not in mail_from(composer(body), more="color:green").html.partition("<body")[2]
+
+
 @pytest.mark.parametrize(
     "body",
     [

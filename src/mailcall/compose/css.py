@@ -19,6 +19,9 @@ _DYNAMIC = re.compile(r"\{[{%]")
 _DEPENDS_ON_NEIGHBOURS = re.compile(r"[+~\[]|:(?!hover|link|visited|active|focus|root)")
 _MAY_GIVE_MARKUP = re.compile(r"\bsafe\b|(?<![\w.|])(?<!\| )\w+\s*\(")
 _STATEMENTS_BEFORE_ROWS = re.compile(r"((?:<!--zqj\d+z-->\s*)+)(<tbody[^>]*>)")
+_MASKED_STYLE = re.compile(
+    r"""\sstyle\s*=\s*(?:"[^"]*zqj\d[^"]*"|'[^']*zqj\d[^']*')""", re.IGNORECASE
+)
 _NO_TEXT = frozenset({"", "html", "head", "style", "table", "thead", "tbody", "tfoot", "tr"})
 
 
@@ -58,16 +61,20 @@ def inline_template(source: str) -> str | None:
     return Masked(source).through(_inline_masked, _is_safe, bare={"title"})
 
 
-def _inline_masked(html: str) -> str:
+def _inline_masked(html: str) -> str | None:
+    inlined = inline(html)
+    # A rule can be merged into a `style` attribute only once its values are known.
+    if _MASKED_STYLE.findall(inlined) != _MASKED_STYLE.findall(html):
+        return None
     # The parser opens a missing <tbody> at the first row, which is inside the loop over rows.
-    return _STATEMENTS_BEFORE_ROWS.sub(r"\2\1", inline(html))
+    return _STATEMENTS_BEFORE_ROWS.sub(r"\2\1", inlined)
 
 
 def _is_safe(place: Place) -> bool:
     if _MAY_GIVE_MARKUP.search(place.tag):
         return False
     if place.attribute is not None:
-        return place.attribute not in ("", "class", "id", "style")
+        return place.attribute not in ("", "class", "id")
     if place.keyword:
         return place.element not in ("", "html", "style")
     return place.element not in _NO_TEXT

@@ -57,7 +57,7 @@ class Masked:
         self._text = "".join([*parts, source[end:].lstrip() if trims else source[end:]])
 
     def through(
-        self, tool: Callable[[str], str], is_safe: Callable[[Place], bool], *, bare: set[str]
+        self, tool: Callable[[str], str | None], is_safe: Callable[[Place], bool], *, bare: set[str]
     ) -> str | None:
         """The template that `tool` makes, or None if it might differ from filling first.
 
@@ -75,6 +75,8 @@ class Masked:
             return f"<!--{found[0]}-->" if hides else found[0]
 
         made = tool(_MASK.sub(hide, self._text))
+        if made is None:
+            return None
         order = [int(number) for number in _MASK.findall(made)]
         # A tool may copy or move a value, as long as it stays between the same statements.
         statements = [number for number, place in places.items() if place.keyword]
