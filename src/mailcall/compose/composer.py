@@ -37,6 +37,7 @@ class Composer:
 
     def __init__(self, content: Content) -> None:
         self._content = content
+        self._domain = content.sender.domain
         self._common: dict[str, Any] = {
             **content.shared,
             "period": _period(content),
@@ -51,20 +52,28 @@ class Composer:
             sandbox.globals.update(self._common)  # imported macros see only globals
 
         self._editions = Editions(content, plain, escaped)
-        self._custom = {name: plain.get_template(path) for name, path in content.headers.items()}
+        self._custom = {
+            name: plain.get_template(path)
+            for name, path in content.headers.items()
+            if "{" in content.templates[path]
+        }
         self._enclosures = Enclosures(content, plain)
         has_link = content.public_url or content.unsubscribe
         self._unsubscribe = Unsubscribe(content, plain) if has_link else None
 
         replaced = {name.lower() for name in content.headers}
-        self._automatic = {
+        self._fixed = {
             name: value for name, value in _AUTOMATIC.items() if name.lower() not in replaced
+        } | {
+            name: value
+            for name, path in content.headers.items()
+            if name not in self._custom and (value := one_line(content.templates[path]))
         }
         self._fixed_lines = "".join(
             [
                 address_header("From", content.sender),
                 address_header("Reply-To", content.reply_to) if content.reply_to else "",
-                *(text_header(name, value) for name, value in self._automatic.items()),
+                *(text_header(name, value) for name, value in self._fixed.items()),
                 "MIME-Version: 1.0\r\n",
             ]
         )
@@ -100,16 +109,18 @@ class Composer:
             for name, template in self._custom.items()
             if (value := one_line(fill(template, names, MAX_HEADER_CHARACTERS)))
         }
-        to = Address(snapshot.to.email, one_line(snapshot.to.name[:MAX_NAME_CHARACTERS]))
-        message_id = f"<{key}@{self._content.sender.domain}>"
+        to = snapshot.to
+        if (shown := one_line(to.name[:MAX_NAME_CHARACTERS])) != to.name:
+            to = Address(to.email, shown)
+        message_id = f"<{key}@{self._domain}>"
         try:
             lines = [
                 self._fixed_lines,
                 address_header("To", to),
                 text_header("Subject", subject),
                 f"Date: {_date_text(date.astimezone(UTC))}\r\nMessage-ID: {message_id}\r\n",
-                *(f"{name}: {value}\r\n" for name, value in listed.items()),
-                *(text_header(name, value) for name, value in custom.items()),
+                *map("{}: {}\r\n".format, listed, listed.values()),
+                *map(text_header, custom, custom.values()),
             ]
             mime = "".join(lines).encode() + self._enclosures.body(text, html, files, key)
         except UnicodeEncodeError as error:
@@ -125,7 +136,7 @@ class Composer:
             subject=subject,
             text=text,
             html=html,
-            headers={"Message-ID": message_id, **self._automatic, **listed, **custom},
+            headers={"Message-ID": message_id, **self._fixed, **listed, **custom},
             mime=mime,
             attachments=files,
         )

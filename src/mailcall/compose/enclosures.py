@@ -58,9 +58,9 @@ class Enclosures:
 
     def body(self, text: str, html: str | None, files: Sequence[Attachment], key: str) -> bytes:
         """At its fullest: mixed(alternative(text, related(html, images)), attachments)."""
-        entity, attached = text_entity(b"plain", text), files
+        entity, attached = text_entity(b"plain", text, key), files
         if html is not None:
-            page = text_entity(b"html", html)
+            page = text_entity(b"html", html, key)
             if images := [self._entity(file) for file in files if file.content_id]:
                 page = multipart_entity(
                     b'related; type="text/html"', [page, *images], label=f"r.{key}"

@@ -20,19 +20,22 @@ _MAX_CAUSE = 300
 def fill(template: jinja2.Template, names: dict[str, Any], limit: int = MAX_CHARACTERS) -> str:
     """`names` includes the globals: `Template.render` would copy them twice for every call."""
     context = Context(template.environment, names, template.name, template.blocks)
-    pieces = cast(Generator[str, None, None], template.root_render_func(context))
-    parts, size = [], 0
+    pieces = cast("Generator[str, None, None]", template.root_render_func(context))
+    parts: list[str] = []
+    size = 0
     try:
-        while some := list(islice(pieces, _PIECES_PER_SIZE_CHECK)):
+        while True:
+            some = list(islice(pieces, _PIECES_PER_SIZE_CHECK))
             size += sum(map(len, some))
             if size > limit:
                 # Thrown into the template, the error learns which line was running.
                 too_large = f"the result is longer than {limit:,} characters. Shorten it."
                 pieces.throw(jinja2.TemplateRuntimeError(too_large))
             parts += some
+            if len(some) < _PIECES_PER_SIZE_CHECK:
+                return "".join(parts)
     except Exception as error:
         raise TemplateError(f"{_place(template, error)}: {_cause(error, names)}") from error
-    return "".join(parts)
 
 
 def _place(template: jinja2.Template, error: Exception) -> str:

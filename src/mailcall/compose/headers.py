@@ -13,6 +13,7 @@ _WORD_FRAME = len("=?utf-8?b??=")
 _BREAKS = re.compile("[\x00-\x20\x7f-\x9f\u2028\u2029]+")
 _ENCODED_WORD_START = re.compile(r"=\?[^?]*\?[bBqQ]\?")
 _ATOMS = re.compile(r"[A-Za-z0-9 !#$%&'*+/=?^_`{|}~-]+")
+_WORDS = re.compile(r"[A-Za-z' -]+")
 _CUSTOM_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,59}")
 _RESERVED = re.compile(
     r"from|to|cc|bcc|reply-to|subject|date|message-id|mime-version"
@@ -53,6 +54,9 @@ def address_header(name: str, address: Address) -> str:
     person = one_line(address.name)
     if not person:
         return f"{name}: {address.email}\r\n"
+    line = f"{name}: {person} <{address.email}>"
+    if len(line) <= _FOLD_AT and _WORDS.fullmatch(person):
+        return f"{line}\r\n"
     phrase = person
     if not _ATOMS.fullmatch(person):
         phrase = '"' + person.replace("\\", "\\\\").replace('"', '\\"') + '"'

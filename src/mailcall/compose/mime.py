@@ -7,19 +7,19 @@ from pybase64 import encodebytes
 
 from mailcall.compose.headers import MAX_LINE
 
-# Every boundary starts so. No encoded content has it, and 7bit is used only without it.
+# Every boundary starts so, which no encoded content can.
 _BOUNDARY_MARK = b"=_"
 _TEXT_ENTITY = b"Content-Type: text/%b; charset=utf-8\r\nContent-Transfer-Encoding: %b\r\n\r\n%b"
 
 
-def text_entity(subtype: bytes, text: str) -> bytes:
-    """The result ends in CRLF, whether or not the text ends in a line break."""
+def text_entity(subtype: bytes, text: str, key: str) -> bytes:
+    """`key` is part of every enclosing boundary. The result always ends in CRLF."""
     data = text.encode()
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if not data.endswith(b"\n"):
         data += b"\n"
-    if _is_7bit(data):
+    if key.encode() not in data and _is_7bit(data):
         encoding, content = b"7bit", data.replace(b"\n", b"\r\n")
     elif subtype == b"plain":
         encoding, content = b"quoted-printable", b2a_qp(data).replace(b"\n", b"\r\n")
@@ -39,7 +39,7 @@ def multipart_entity(subtype: bytes, parts: Sequence[bytes], *, label: str) -> b
 
 
 def _is_7bit(data: bytes) -> bool:
-    if not data.isascii() or b"\0" in data or b"--" + _BOUNDARY_MARK in data:
+    if not data.isascii() or b"\0" in data:
         return False
     start = 0
     while start < len(data):  # hop to the last line break within reach

@@ -98,20 +98,24 @@ def _on_text(text_filter: Callable[..., str]) -> Callable[..., str]:
     return apply
 
 
+def _print_text(value: Any) -> str:
+    return value if type(value) is str else str(_printable(value))
+
+
 def _print_html(value: Any) -> str:
     if type(value) is str:
-        return value if _NEEDS_ESCAPE(value) is None else escape(value)
+        return value if value.isalnum() or _NEEDS_ESCAPE(value) is None else escape(value)
     return str(value) if type(value) is int else escape(_printable(value))
 
 
 class _Compiler(CodeGenerator):
-    """Prints into HTML with one call. Jinja makes three, and a Markup, for every value."""
+    """Prints a value with one call. Jinja makes up to three, and a Markup, for every value."""
 
     def _output_child_pre(self, node: nodes.Expr, frame: Frame, finalize: Any) -> None:
-        if frame.eval_ctx.autoescape and not frame.eval_ctx.volatile:
-            self.write("(environment.print_html(")
-        else:
+        if frame.eval_ctx.volatile:
             super()._output_child_pre(node, frame, finalize)
+        else:
+            self.write(f"(environment.print_{'html' if frame.eval_ctx.autoescape else 'text'}(")
 
 
 class Sandbox(ImmutableSandboxedEnvironment):
@@ -119,6 +123,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
     template_class = _StatelessTemplate
     code_generator_class = _Compiler
     print_html = staticmethod(_print_html)
+    print_text = staticmethod(_print_text)
 
     def __init__(self, sources: Mapping[str, str], *, html: bool) -> None:
         super().__init__(

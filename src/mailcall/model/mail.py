@@ -20,7 +20,8 @@ class Attachment:
     """Set on an inline image, which the HTML shows as `cid:` and this."""
 
 
-@dataclass(frozen=True, slots=True)
+# Not frozen, which would triple the cost of making one.
+@dataclass(slots=True)
 class Mail:
     key: str
     """The send key as it travels: at most 64 of `A-Za-z0-9_-`."""

@@ -1,8 +1,8 @@
 """What came of one attempt to hand a mail over."""
 
-from dataclasses import dataclass
 from datetime import timedelta
 from enum import StrEnum
+from typing import NamedTuple
 
 from mailcall.model.states import Reason
 
@@ -22,8 +22,7 @@ class Verdict(StrEnum):
     """The intent was not granted, so nothing was sent."""
 
 
-@dataclass(frozen=True, slots=True)
-class Outcome:
+class Outcome(NamedTuple):
     verdict: Verdict
     reason: Reason | None = None
     reply: str | None = None

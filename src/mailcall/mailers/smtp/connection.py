@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from functools import lru_cache
 
 from mailcall.mailers.smtp.replies import Reply
 from mailcall.model.text import MAX_REPLY_LENGTH, storable
@@ -98,7 +99,7 @@ class Connection(asyncio.Protocol):
             return
         *lines, self._partial_line = (self._partial_line + data).split(b"\n")
         for line in lines:
-            self._read_line(line.rstrip(b"\r"))
+            self._read_line(line)
         if len(self._replies) >= self._wanted:
             self._wake()
 
@@ -114,20 +115,14 @@ class Connection(asyncio.Protocol):
             self._wake()
 
     def _read_line(self, line: bytes) -> None:
-        code, separator = line[:3], line[3:4]
-        if len(code) < 3 or not code.isdigit() or separator not in b" -":
-            self._replies.append(Reply(0, storable(line.decode(errors="replace"))))
-            self._wanted = 0
-            return
-        text = self._partial_reply + line[4:]
-        if separator == b"-":
+        if line[3:4] == b"-" and line[:3].isdigit():
+            text = self._partial_reply + line[4:].rstrip(b"\r")
             self._partial_reply = text[:MAX_REPLY_LENGTH] + b" "
             return
+        reply = _reply(line, self._partial_reply)
         self._partial_reply = b""
-        self._replies.append(
-            Reply(int(code), storable((code + b" " + text).decode(errors="replace")))
-        )
-        if code == b"421":
+        self._replies.append(reply)
+        if reply.code in (0, 421):
             self._wanted = 0
 
     async def _wait(self, replies: int, patience: float) -> None:
@@ -157,3 +152,13 @@ class Connection(asyncio.Protocol):
         else:
             self.timed_out = True
             self.abort("the server did not answer in time")
+
+
+@lru_cache(maxsize=32)  # Most of a server's replies are the same for every mail.
+def _reply(last_line: bytes, earlier_text: bytes) -> Reply:
+    line = last_line.rstrip(b"\r")
+    code = line[:3]
+    if len(code) < 3 or not code.isdigit() or line[3:4] not in b" ":
+        return Reply(0, storable(line.decode(errors="replace")))
+    text = b"%b %b%b" % (code, earlier_text, line[4:])
+    return Reply(int(code), storable(text.decode(errors="replace")))
