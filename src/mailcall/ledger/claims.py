@@ -7,14 +7,13 @@ the primary key, and read the whole audience each time.
 import secrets
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from mailcall.ledger import bars, runs
 from mailcall.ledger.database import AnyRow, Transaction
-from mailcall.ledger.scope import Scope
+from mailcall.ledger.scope import OWNS_RUN, Scope
 from mailcall.ledger.sql import among, later, one_of
 from mailcall.ledger.tables import Phase, attempts, deliveries, snapshots
 from mailcall.ledger.tables import runs as runs_table
@@ -41,8 +40,7 @@ class Claim(NamedTuple):
     """None if it is an artifact, to be fetched when its turn comes."""
 
 
-@dataclass(frozen=True, slots=True)
-class Settlement:
+class Settlement(NamedTuple):
     """How a claim ends. With the defaults, it is handed back untouched."""
 
     claim: Claim
@@ -74,6 +72,7 @@ _CLAIMABLE = (
         one_of(deliveries.c.state, DeliveryState.PENDING),
         deliveries.c.due_at <= sa.bindparam("now"),
         _MAY_SEND,
+        _about_its_run(OWNS_RUN),
     )
     .with_for_update(of=deliveries, skip_locked=True)
 )
@@ -156,11 +155,31 @@ _NOT_ERASED = (
 
 _RENEW = deliveries.update().where(_OURS).values(lease_until=sa.bindparam("until"))
 
+_OPEN_RUNS = sa.select(runs_table.c.id).where(OWNS_RUN, runs_table.c.phase == Phase.OPEN)
+_EXPIRED = deliveries.update().where(
+    deliveries.c.run_id.in_(_OPEN_RUNS), deliveries.c.lease_until <= sa.bindparam("now")
+)
+_RESCUE_UNTRIED = _EXPIRED.where(one_of(deliveries.c.state, DeliveryState.CLAIMED)).values(
+    state=DeliveryState.PENDING, claim=None, lease_until=None, rescues=deliveries.c.rescues + 1
+)
+# These keep their token, since the worker may only be slow and can still tell us more.
+_RESCUE_IN_DOUBT = (
+    _EXPIRED.where(one_of(deliveries.c.state, DeliveryState.SENDING))
+    .values(
+        state=DeliveryState.UNKNOWN,
+        reason=Reason.WORKER_LOST,
+        detail=None,
+        due_at=sa.bindparam("now"),
+        lease_until=None,
+        attempts=deliveries.c.attempts + 1,
+    )
+    .returning(deliveries.c.id, deliveries.c.claim.label("token"), deliveries.c.version_id)
+)
+
 
 def claim(tx: Transaction, scope: Scope, ids: Sequence[int], lease: int) -> list[Claim]:
     """Take those of the deliveries that are still pending, due and allowed."""
-    claimable = _CLAIMABLE.where(_about_its_run(scope.owns_run))
-    won = {"ids": tx.execute(claimable, {"ids": list(ids), "now": tx.now}).scalars().all()}
+    won = {"ids": tx.execute(_CLAIMABLE, scope.bind(ids=list(ids), now=tx.now)).scalars().all()}
     if not won["ids"]:
         return []
     tx.execute(_CLAIM, {**won, "nonce": secrets.randbits(62), "until": tx.now + lease})
@@ -214,31 +233,8 @@ def settle(tx: Transaction, settlements: Sequence[Settlement]) -> None:
 
 def rescue(tx: Transaction, scope: Scope) -> int:
     """Take back what dead workers held: claims are tried again, and intents become unknown."""
-    open_runs = sa.select(runs_table.c.id).where(scope.owns_run, runs_table.c.phase == Phase.OPEN)
-    expired = deliveries.update().where(
-        deliveries.c.run_id.in_(open_runs), deliveries.c.lease_until <= tx.now
-    )
-    untried = tx.execute(
-        expired.where(one_of(deliveries.c.state, DeliveryState.CLAIMED)).values(
-            state=DeliveryState.PENDING,
-            claim=None,
-            lease_until=None,
-            rescues=deliveries.c.rescues + 1,
-        )
-    ).rowcount
-    # These keep their token, since the worker may only be slow and can still tell us more.
-    in_doubt = tx.execute(
-        expired.where(one_of(deliveries.c.state, DeliveryState.SENDING))
-        .values(
-            state=DeliveryState.UNKNOWN,
-            reason=Reason.WORKER_LOST,
-            detail=None,
-            due_at=tx.now,
-            lease_until=None,
-            attempts=deliveries.c.attempts + 1,
-        )
-        .returning(deliveries.c.id, deliveries.c.claim.label("token"), deliveries.c.version_id)
-    ).all()
+    untried = tx.execute(_RESCUE_UNTRIED, scope.bind(now=tx.now)).rowcount
+    in_doubt = tx.execute(_RESCUE_IN_DOUBT, scope.bind(now=tx.now)).all()
     _record_attempts(tx, [(row, Outcome(Verdict.UNKNOWN, Reason.WORKER_LOST)) for row in in_doubt])
     return untried + len(in_doubt)
 

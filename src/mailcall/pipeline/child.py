@@ -1,6 +1,7 @@
 """An extra sending process of a crew. It outlives its parent only to finish the mails in flight."""
 
 import asyncio
+import gc
 import logging
 import os
 import pickle
@@ -24,6 +25,8 @@ def main() -> None:
     # These reach the whole process group. The parent decides, and then closes our input.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
+
+    gc.set_threshold(*map(int, sys.argv[1:]))  # as its parent has them
 
     from mailcall import logs
     from mailcall.model.errors import MailcallError

@@ -1,6 +1,7 @@
 """Sending with every core: this process alone, or with children while there is a large backlog."""
 
 import asyncio
+import gc
 import logging
 import os
 import pickle
@@ -81,10 +82,9 @@ class Crew:
 
 async def _keep_child(context: Context, over: asyncio.Event) -> None:
     """Have one child sending until the shift is over. It stops when its standard input closes."""
+    command = [sys.executable, "-P", "-m", "mailcall.pipeline.child", *map(str, gc.get_threshold())]
     while not over.is_set():
-        child = await asyncio.create_subprocess_exec(
-            sys.executable, "-P", "-m", "mailcall.pipeline.child", stdin=asyncio.subprocess.PIPE
-        )
+        child = await asyncio.create_subprocess_exec(*command, stdin=asyncio.subprocess.PIPE)
         assert child.stdin is not None
         # The settings hold secrets, so they go through a pipe, and as this process has them.
         child.stdin.write(pickle.dumps(context.settings))

@@ -24,6 +24,8 @@ _LOOKAHEAD = timedelta(seconds=2)
 # With no worker running, every batch looks lost. Waiting longer each time keeps the queue small.
 _MAX_DOUBLINGS = 4
 
+_CHEAP_TO_PASS_OVER = 1000
+
 
 class Dispatcher:
     def __init__(self, context: Context, queue: Queue, only_run: int | None = None) -> None:
@@ -80,17 +82,18 @@ class Dispatcher:
         queued = [batch for batch in published if batch.republish_at > tx.now]
         batches.remove(tx, [batch.name for batch in lost])
         losses = max((batch.losses + 1 for batch in lost), default=0)
-        queued_ids = {id_ for batch in queued for id_ in batch.delivery_ids}
+        waiting = sum(len(batch.delivery_ids) for batch in queued)
         room = settings.queue.window - len(queued)
-        count = room * size if most is None else min(room * size, most - len(queued_ids))
-        if count <= 0:
+        count = room * size if most is None else min(room * size, most - waiting)
+        # Finding more means passing over all that is queued, so a large window is filled by halves.
+        if count <= 0 or waiting > max(count, _CHEAP_TO_PASS_OVER):
             return
         due = batches.next_due(
             tx,
             run.id,
             until=tx.now + to_millis(min(_LOOKAHEAD, self._queue.limits.max_delay)),
             count=count,
-            besides=queued_ids,
+            besides=[id_ for batch in queued for id_ in batch.delivery_ids],
         )
         patience = self._context.lease << min(losses, _MAX_DOUBLINGS)
         for delay, envelope in islice(self._split(run, due, size, tx.now), room):

@@ -14,7 +14,6 @@ from mailcall.ledger.claims import Claim, Settlement
 from mailcall.ledger.holds import Hold
 from mailcall.mailers import Mailer, create_mailer
 from mailcall.model import meter
-from mailcall.model.clock import system_clock
 from mailcall.model.mail import Mail
 from mailcall.model.outcome import Outcome, Verdict
 from mailcall.model.states import Reason
@@ -72,11 +71,9 @@ class Sender:
         self._writer = Writer(context, stop)
         self._renderer = Renderer(context, self._writer)
         self._batches: set[_Batch] = set()
-        # Mails are rendered ahead, while the connections wait for their replies.
-        self._rendered: asyncio.Queue[tuple[_Batch, Claim, Mail]] = asyncio.Queue(
-            context.settings.mailer.connections
-        )
-        self._before_intent: set[asyncio.Timeout] = set()
+        self._rendered: asyncio.Queue[tuple[_Batch, Claim, Mail]] = asyncio.Queue()
+        self._before_intent: set[asyncio.Task[None]] = set()
+        self._hurried: set[asyncio.Task[None]] = set()
         self._mailer_faults = 0
 
     @property
@@ -114,7 +111,9 @@ class Sender:
         await self._writer.flush()
 
     async def _feed(self, batch: _Batch, claimed: list[Claim]) -> None:
+        """Keep a mail ready for each connection."""
         waiting = deque(claimed)
+        connections = self._context.settings.mailer.connections
         try:
             versions = await self._renderer.load(claimed)
             # Trials come first, so that a fatal one leaves none of the batch in doubt.
@@ -122,10 +121,14 @@ class Sender:
                 if not self._must_hand_back(batch):
                     await self._renderer.try_if_suspect(claim, versions[claim.version_id])
             while waiting and not self._must_hand_back(batch):
+                if self._rendered.qsize() >= connections:
+                    # A commit lets final dots go, so rendering then overlaps the wait for replies.
+                    await self._writer.next_commit()
+                    continue
                 claim = waiting[0]
                 rendered = await self._renderer.render(claim, versions[claim.version_id])
                 if isinstance(rendered, Mail):
-                    await self._rendered.put((batch, claim, rendered))
+                    self._rendered.put_nowait((batch, claim, rendered))
                 else:
                     self._settle(batch, rendered)
                 waiting.popleft()
@@ -136,9 +139,13 @@ class Sender:
     async def _deliver(self) -> None:
         """Drive one connection."""
         settings = self._context.settings.worker
+        task = asyncio.current_task()
+        assert task is not None
         while True:
             batch, claim, mail = await self._rendered.get()
-            outcome = _WITHHELD if self._must_hand_back(batch) else await self._attempt(claim, mail)
+            outcome = _WITHHELD
+            if not self._must_hand_back(batch):
+                outcome = await self._attempt(task, claim, mail)
             batch.refused_intent |= outcome.verdict is Verdict.WITHHELD
             batch.accepted += outcome.verdict is Verdict.ACCEPTED
             self._settle(batch, policy.settlement_for(claim, outcome, settings))
@@ -148,37 +155,39 @@ class Sender:
                 await self._writer.flush()
             self._rendered.task_done()
 
-    async def _attempt(self, claim: Claim, mail: Mail) -> Outcome:
+    async def _attempt(self, task: asyncio.Task[None], claim: Claim, mail: Mail) -> Outcome:
         def intent() -> asyncio.Future[bool]:
-            self._before_intent.discard(deadline)
-            if deadline.expired():
+            self._before_intent.discard(task)
+            if task in self._hurried:
                 raise asyncio.CancelledError
-            deadline.reschedule(None)
             return self._writer.intend(claim)
 
-        deadline = asyncio.timeout(None)
-        self._before_intent.add(deadline)
+        self._before_intent.add(task)
         try:
-            async with deadline:
-                return await self._mailer.send(mail, intent)
+            return await self._mailer.send(mail, intent)
+        except asyncio.CancelledError:
+            if task not in self._hurried or task.uncancel():
+                raise
+            return _WITHHELD
         except Exception as error:
-            if deadline.expired():
+            if task in self._hurried:
                 return _WITHHELD
             # Only the type is kept, because the text of a stray exception may quote the mail.
             cause = f"The mailer broke with {type(error).__name__}."
             log.error("%s", cause, extra={"delivery": claim.id})
-            if deadline in self._before_intent:
+            if task in self._before_intent:
                 return Outcome(Verdict.DEFERRED, Reason.CONNECTION_LOST, cause)
             return Outcome(Verdict.UNKNOWN, Reason.REPLY_LOST, cause)
         finally:
-            self._before_intent.discard(deadline)
+            self._before_intent.discard(task)
 
     def _measure(self, claim: Claim, verdict: Verdict) -> None:
         context = self._context
         if verdict is not Verdict.WITHHELD:
-            context.meter.count(meter.ATTEMPTS, label=verdict.value)
+            context.meter.count(meter.ATTEMPTS, label=verdict)
         if verdict is Verdict.ACCEPTED:
-            now = (context.database.clock or system_clock)().timestamp()
+            clock = context.database.clock
+            now = clock().timestamp() if clock else time.time()
             context.meter.observe(meter.LATENCY_SECONDS, now - claim.deliver_at / 1000)
 
     def _must_hand_back(self, batch: _Batch) -> bool:
@@ -219,6 +228,7 @@ class Sender:
 
     async def _hurry_on_stop(self) -> None:
         await self._stop.wait()
-        soon = asyncio.get_running_loop().time() + _GRACE_SECONDS
-        for deadline in self._before_intent:
-            deadline.reschedule(soon)
+        await asyncio.sleep(_GRACE_SECONDS)
+        self._hurried = set(self._before_intent)
+        for task in self._hurried:
+            task.cancel()

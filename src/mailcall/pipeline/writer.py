@@ -21,6 +21,8 @@ from mailcall.pipeline.tasks import transact
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 0.25
+# An acceptance waits this long for its connection's next intent, which halves the commits.
+_LINGER_SECONDS = 0.02
 
 
 @dataclass(slots=True)
@@ -37,6 +39,8 @@ class Writer:
         self._stop = stop
         self._group = _Group()
         self._wanted = asyncio.Event()
+        self._linger: asyncio.TimerHandle | None = None
+        self._committed = asyncio.Event()
         self._gave_up = False
         self.brakes_applied = 0
         """A mail that fails before its intent never learns there that its run is held."""
@@ -48,7 +52,10 @@ class Writer:
 
     def settle(self, settlement: Settlement) -> None:
         self._group.settlements.append(settlement)
-        self._wanted.set()
+        if settlement.state is not DeliveryState.SENT:
+            self._wanted.set()
+        elif self._linger is None:
+            self._linger = asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._wanted.set)
 
     def also(self, chore: Callable[[Transaction], object]) -> None:
         """Add to the next commit something that is harmless to repeat."""
@@ -58,16 +65,25 @@ class Writer:
     async def flush(self) -> None:
         await self._wait(None)
 
+    async def next_commit(self) -> None:
+        """Wait for one without asking for it. Whoever asked is woken first."""
+        await self._committed.wait()
+
     async def run(self) -> None:
         while True:
             await self._wanted.wait()
             await asyncio.sleep(0)  # Connections whose replies are already here join this commit.
             self._wanted.clear()
+            if self._linger:
+                self._linger.cancel()
+                self._linger = None
             group, self._group = self._group, _Group()
             granted = await self._commit(group)
             for token, waiter in group.waiters:
                 if not waiter.done():
                     waiter.set_result(token in granted)
+            self._committed.set()
+            self._committed.clear()
 
     def _wait(self, token: int | None) -> asyncio.Future[bool]:
         waiter: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
