@@ -1,60 +1,68 @@
-"""Compare Mailcall's speed with its peers', and its memory at two sizes of audience."""
+"""Measure Mailcall against its peers and its targets."""
 
 import argparse
 import os
 import signal
 import sys
-from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
 
-from benchmarks import senders, tables
+from benchmarks import senders, startup, tables
+from benchmarks.plan import PARTS, Plan
 from benchmarks.processes import WORK, BenchmarkError
-from benchmarks.trial import Trial, run_trial
-
-_OURS = "mailcall"
+from benchmarks.results import Results
 
 
 def main() -> None:
     options = _parser().parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop the servers, as on Ctrl-C
     WORK.mkdir(parents=True, exist_ok=True)
-    print(
-        f"{len(os.sched_getaffinity(0))} cores, {options.connections} connections, "
-        f"sink delay {options.delay_ms} ms, load average {os.getloadavg()[0]:.1f}",
-        flush=True,
-    )
+    path = options.redraw or options.results
     try:
-        if options.only != "memory":
-            _compare_speed(options)
-        if options.only != "speed":
-            _compare_memory(options)
+        results = Results.load(path) if options.redraw else _measure(options)
     except BenchmarkError as error:
         sys.exit(str(error))
     except KeyboardInterrupt:
         sys.exit(130)
+    print("", *tables.paragraphs(results), sep="\n\n")
+
+    from benchmarks import plot  # Matplotlib is slow to load.
+
+    plot.draw(results, options.plot or path.with_suffix(".png"))
 
 
-def _compare_speed(options: argparse.Namespace) -> None:
-    trials: dict[str, list[Trial]] = {name: [] for name in options.senders}
-    order = list(trials)
-    for _ in range(options.rounds):
-        for name in order:
-            trials[name].append(_trial(name, options.size, options))
-        order.append(order.pop(0))  # so that nobody always goes first
-    print(f"\n{tables.table(trials.values())}\n", flush=True)
-    if ours := trials.pop(_OURS, None):
-        for theirs in trials.values():
-            print(tables.speed_ratio(ours, theirs), flush=True)
+def _measure(options: argparse.Namespace) -> Results:
+    results = _results_so_far(options)
+    print(
+        f"{results.cores} cores, {results.connections} connections, {results.size:,} recipients, "
+        f"load average {os.getloadavg()[0]:.1f}. Results go to {options.results}.",
+        file=sys.stderr,
+    )
+    startup.compile_mailcall()
+    plan = Plan(results, options.results, options.peers, options.rounds)
+    for part in options.only:
+        getattr(plan, part)()
+    return results
 
 
-def _compare_memory(options: argparse.Namespace) -> None:
-    small, large = (_trial(_OURS, size, options) for size in sorted(options.memory_sizes))
-    print(f"\n{tables.table([[small], [large]])}\n\n{tables.memory_ratio(small, large)}")
-
-
-def _trial(sender: str, size: int, options: argparse.Namespace) -> Trial:
-    trial = run_trial(sender, size, connections=options.connections, delay_ms=options.delay_ms)
-    print(f"{sender}: {size:,} mails at {trial.mails_per_second:,.0f}/s", file=sys.stderr)
-    return trial
+def _results_so_far(options: argparse.Namespace) -> Results:
+    results = Results(
+        cores=len(os.sched_getaffinity(0)),
+        size=options.size,
+        connections=options.connections,
+        delay_ms=options.delay_ms,
+        scale_sizes=sorted(options.scale_sizes),
+    )
+    if options.results.exists():
+        earlier = Results.load(options.results)
+        results.startup, results.trials = earlier.startup, earlier.trials
+        if results != earlier:
+            raise BenchmarkError(
+                f"{options.results} was measured with other sizes, connections, delay or cores. "
+                "Repeat its options, or name a new file."
+            )
+    options.results.parent.mkdir(parents=True, exist_ok=True)
+    return results
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -63,24 +71,25 @@ def _parser() -> argparse.ArgumentParser:
         description=__doc__,
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
-    add, count = parser.add_argument, _at_least(1)
-    add("--only", choices=["speed", "memory"], help="make one of the two comparisons")
-    add("--senders", nargs="+", choices=senders.NAMES, default=senders.NAMES, help="for speed")
-    add("--size", type=count, default=20_000, help="recipients, for speed")
-    add("--rounds", type=count, default=3, help="trials of each sender, for speed")
-    add("--memory-sizes", type=count, nargs=2, default=[20_000, 200_000], help="recipients")
-    add("--delay-ms", type=_at_least(0), default=0, help="before the sink accepts each mail")
+    add = parser.add_argument
+    fresh = WORK / f"results-{datetime.now(UTC):%Y%m%d-%H%M%S}.json"
+    add("--only", nargs="+", choices=PARTS, default=PARTS, help="the parts to measure")
+    add("--peers", nargs="*", choices=senders.PEERS, default=senders.PEERS, help="for speed, delay")
+    add("--size", type=count, default=20_000, help="recipients, except for scale")
+    add("--rounds", type=count, default=3, help="for speed: of Mailcall and the two fastest peers")
+    add("--scale-sizes", type=count, nargs=2, default=[100_000, 1_000_000], help="recipients")
+    add("--delay-ms", type=count, default=50, help="for delay: before the sink accepts each mail")
     add("--connections", type=count, default=64, help="the most that a sender may open")
+    add("--results", type=Path, default=fresh, help="a JSON file to write, or to continue")
+    add("--redraw", type=Path, metavar="RESULTS", help="show saved results, and measure nothing")
+    add("--plot", type=Path, help="a .png or .svg file to write, if not beside the results")
     return parser
 
 
-def _at_least(least: int) -> Callable[[str], int]:
-    def integer(text: str) -> int:
-        if int(text) < least:
-            raise argparse.ArgumentTypeError(f"use {least} or more")
-        return int(text)
-
-    return integer
+def count(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("use 1 or more")
+    return int(text)
 
 
 if __name__ == "__main__":

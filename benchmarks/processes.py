@@ -1,10 +1,9 @@
 """Start, stop and weigh the processes of a trial."""
 
 import os
+import re
 import signal
-import socket
 import subprocess
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -28,15 +27,17 @@ class Memory(NamedTuple):
     largest_rss: int = 0
 
 
-def run(command: Command, folder: Path) -> None:
+def run(command: Command, folder: Path, *, user: str | None = None) -> None:
     """Run a set-up step to its end."""
-    with started(command, folder / "setup.log") as process:
+    with started(command, folder / "setup.log", user=user) as process:
         if process.wait():
             raise BenchmarkError(f"{command[0]} failed. See {folder / 'setup.log'}.")
 
 
 @contextmanager
-def started(command: Command, log: Path) -> Iterator[subprocess.Popen[bytes]]:
+def started(
+    command: Command, log: Path, *, user: str | None = None
+) -> Iterator[subprocess.Popen[bytes]]:
     """Run in the log's folder, as a process group that does not outlive the block."""
     with log.open("wb") as output:
         try:
@@ -47,6 +48,7 @@ def started(command: Command, log: Path) -> Iterator[subprocess.Popen[bytes]]:
                 stdout=output,
                 stderr=output,
                 process_group=0,
+                user=user,
             )
         except FileNotFoundError:
             raise BenchmarkError(f"{command[0]} is not on the PATH. Install it.") from None
@@ -58,27 +60,18 @@ def started(command: Command, log: Path) -> Iterator[subprocess.Popen[bytes]]:
         process.wait()
 
 
-@contextmanager
-def redis(folder: Path) -> Iterator[int]:
-    """An empty Redis, persisted as BullMQ advises for production. Yields its port."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = ["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""]
-    log = folder / "redis.log"
-    with started([*command, "--appendonly", "yes", "--appendfsync", "everysec"], log) as server:
-        deadline = time.monotonic() + 30
-        while b"Ready to accept connections" not in log.read_bytes():
-            if server.poll() is not None or time.monotonic() > deadline:
-                raise BenchmarkError(f"Redis did not start. See {log}.")
-            time.sleep(0.02)
-        yield port
-
-
 def memory_of_descendants(*, without: int) -> Memory:
     """Weigh everything that the harness has started, except the process `without`."""
-    sizes = []
+    total = largest = 0
     for process in psutil.Process().children(recursive=True):
         if process.pid != without:
-            with suppress(psutil.NoSuchProcess, psutil.AccessDenied):  # it has just ended
-                sizes.append(process.memory_full_info())
-    return Memory(sum(size.pss for size in sizes), max((size.rss for size in sizes), default=0))
+            with suppress(psutil.Error, FileNotFoundError, ProcessLookupError):  # it has just ended
+                largest = max(largest, _peak_rss(process.pid))
+                total += process.memory_full_info().pss
+    return Memory(total, largest)
+
+
+def _peak_rss(pid: int) -> int:
+    """The kernel's own high-water mark, which no peak between two samples escapes."""
+    found = re.search(rb"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_bytes())
+    return int(found[1]) * 1024 if found else 0

@@ -13,7 +13,7 @@ from benchmarks.processes import WORK, BenchmarkError, Memory, memory_of_descend
 from benchmarks.sink import Sink, listening
 from benchmarks.workload import Job, recipients_file
 
-_SAMPLE_SECONDS = 0.25
+_SAMPLE_SECONDS = 0.5
 _STALL_SECONDS = 300
 _MIB = 2**20
 
@@ -22,20 +22,24 @@ _MIB = 2**20
 class Trial:
     sender: str
     size: int
+    delay_ms: int
+    round: int
     mails_per_second: float
     cpu_ms_per_mail: float
     total_pss_mib: float
     largest_rss_mib: float
     bytes_per_mail: float
+    ledger_bytes_per_delivery: float
+    """Of Mailcall on SQLite. For other senders it is 0."""
 
 
-def run_trial(sender: str, size: int, *, connections: int, delay_ms: int) -> Trial:
+def run_trial(sender: str, size: int, *, connections: int, delay_ms: int, round: int = 1) -> Trial:
     folder = WORK / "trials" / sender
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     log = folder / "sender.log"
     with listening(folder / "sink.log", delay_ms) as sink:
-        job = Job(recipients_file(size), sink.port, connections, folder)
+        job = Job(recipients_file(size), sink.port, connections, delay_ms, folder)
         with senders.prepared(sender, job) as command:
             cpu_before, began = _cpu_of_ended_children(), time.time()
             with started(command, log) as process:
@@ -50,11 +54,14 @@ def run_trial(sender: str, size: int, *, connections: int, delay_ms: int) -> Tri
     return Trial(
         sender=sender,
         size=size,
+        delay_ms=delay_ms,
+        round=round,
         mails_per_second=size / (sink.last_mail_at() - began),
         cpu_ms_per_mail=1000 * cpu / size,
         total_pss_mib=peak.total_pss / _MIB,
         largest_rss_mib=peak.largest_rss / _MIB,
         bytes_per_mail=sink.bytes_received() / size,
+        ledger_bytes_per_delivery=_bytes_in(folder / ".mailcall") / size,
     )
 
 
@@ -70,6 +77,10 @@ def _watch(process: subprocess.Popen[bytes], sink: Sink, log: Path) -> Memory:
     if process.returncode:
         raise BenchmarkError(f"The sender exited with {process.returncode}. See {log}.")
     return peak
+
+
+def _bytes_in(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
 def _cpu_of_ended_children() -> float:

@@ -1,6 +1,7 @@
 """The job that every sender is given."""
 
 import csv
+import os
 import random
 from dataclasses import dataclass
 from functools import cache
@@ -31,8 +32,15 @@ class Job:
     smtp_port: int
     connections: int
     """For all the sender's processes together."""
+    delay_ms: int
+    """The sink's, which a peer may be tuned for."""
     folder: Path
     """Empty, and the sender's own."""
+
+    @property
+    def processes(self) -> int:
+        """One for each core."""
+        return min(len(os.sched_getaffinity(0)), self.connections)
 
 
 def address(number: int) -> str:

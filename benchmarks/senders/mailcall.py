@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from benchmarks.processes import Command
 from benchmarks.workload import TEMPLATES, Job
 
+TITLE = "Mailcall"
+
 _SETTINGS = """\
 [mailer]
 url = "smtp://127.0.0.1:{job.smtp_port}"
@@ -29,10 +31,10 @@ List-Unsubscribe-Post = "List-Unsubscribe=One-Click"
 
 
 @contextmanager
-def prepared(job: Job) -> Iterator[Command]:
+def prepared(job: Job, more_settings: str = "") -> Iterator[Command]:
     shutil.copytree(TEMPLATES, job.folder / "templates")
     (job.folder / "recipients.csv").hardlink_to(job.recipients)
     subject = (TEMPLATES / "subject.txt").read_text(encoding="utf-8").strip()
-    settings = _SETTINGS.format(job=job, subject=subject)
+    settings = more_settings + _SETTINGS.format(job=job, subject=subject)
     (job.folder / "mailcall.toml").write_text(settings, encoding="utf-8")
     yield [sys.executable, "-m", "mailcall", "-C", job.folder, "run", "weekly", "--now"]

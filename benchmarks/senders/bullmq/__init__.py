@@ -1,19 +1,20 @@
 """BullMQ with Nodemailer: a job per recipient, and a worker process per core."""
 
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from benchmarks.processes import WORK, Command, redis, run
+from benchmarks.processes import WORK, Command, run
+from benchmarks.servers import redis
 from benchmarks.workload import TEMPLATES, Job
+
+TITLE = "BullMQ with Nodemailer"
 
 
 @contextmanager
 def prepared(job: Job) -> Iterator[Command]:
-    processes = min(len(os.sched_getaffinity(0)), job.connections)
     script = _installed()
     with redis(job.folder) as redis_port:
         yield [
@@ -24,7 +25,7 @@ def prepared(job: Job) -> Iterator[Command]:
             f"--smtp-port={job.smtp_port}",
             f"--redis-port={redis_port}",
             f"--connections={job.connections}",
-            f"--processes={processes}",
+            f"--processes={job.processes}",
         ]
 
 

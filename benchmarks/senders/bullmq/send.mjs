@@ -45,7 +45,8 @@ function work(maxConnections) {
       },
     });
   };
-  new Worker('reports', send, { connection, concurrency: maxConnections });
+  // Twice as many jobs as connections, so that no connection waits for Redis.
+  new Worker('reports', send, { connection, concurrency: 2 * maxConnections });
   process.on('disconnect', () => process.exit());
 }
 

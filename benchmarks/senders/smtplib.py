@@ -1,0 +1,16 @@
+"""A plain loop over smtplib, with no ledger: after a crash it would start again from the top."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from benchmarks import python_peers
+from benchmarks.processes import Command
+from benchmarks.workload import Job
+
+TITLE = "Plain smtplib loop, no ledger"
+
+
+@contextmanager
+def prepared(job: Job) -> Iterator[Command]:
+    threads = job.connections if job.delay_ms else 2
+    yield python_peers.command("send_smtplib.py", job, threads=threads)
