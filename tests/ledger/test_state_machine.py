@@ -1,0 +1,59 @@
+"""Workers, the janitor and operators in any order keep the promise, and the check can fail."""
+
+import os
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import Phase, seed, settings
+from hypothesis.stateful import run_state_machine_as_test
+from sqlalchemy.sql.visitors import replacement_traverse
+from support.machine import LedgerMachine
+
+from mailcall.ledger import bars, claims
+
+SEED = int(os.environ.get("MACHINE_SEED", 1))
+HISTORIES = int(os.environ.get("MACHINE_HISTORIES", 24))
+
+on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+
+
+def explore(ledger, histories):
+    """A failing history is printed as it was found, since shrinking it would take minutes."""
+    chosen = settings(max_examples=histories, stateful_step_count=30, phases=[Phase.generate])
+    run_state_machine_as_test(seed(SEED)(lambda: LedgerMachine(ledger)), settings=chosen)
+
+
+def assert_is_caught(ledger, complaint):
+    """The search ends at the first failure, so its generous bound costs nothing."""
+    with pytest.raises(AssertionError, match=complaint):
+        explore(ledger, 500)
+
+
+def intend_only_if(monkeypatch, condition):
+    weakened = replacement_traverse(
+        claims._INTEND, {}, lambda part: condition if part is claims._MAY_SEND else None
+    )
+    monkeypatch.setattr(claims, "_INTEND", weakened)
+
+
+def test_no_order_of_events_breaks_the_promise(ledger):
+    explore(ledger, HISTORIES // 3 if ledger.database.is_postgres else HISTORIES)
+
+
+@on_sqlite
+def test_claims_without_a_token_of_their_own_are_caught(ledger, monkeypatch):
+    monkeypatch.setattr(claims, "secrets", SimpleNamespace(randbits=lambda _: 0))
+    assert_is_caught(ledger, "despite a newer claim|a duplicate|shown as unsent")
+
+
+@on_sqlite
+def test_an_intent_that_ignores_bars_is_caught(ledger, monkeypatch):
+    run_may_send, _ = claims._MAY_SEND.clauses
+    intend_only_if(monkeypatch, run_may_send)
+    assert_is_caught(ledger, "despite a bar")
+
+
+@on_sqlite
+def test_an_intent_that_ignores_its_run_is_caught(ledger, monkeypatch):
+    intend_only_if(monkeypatch, ~bars.IS_BARRED)
+    assert_is_caught(ledger, "despite a stop")
