@@ -7,7 +7,7 @@ from typing import Literal, get_args
 from mailcall.ledger import audit, bars, deliveries, overrides, runs, versions
 from mailcall.ledger.database import Transaction, to_instant, to_millis
 from mailcall.ledger.runs import Run
-from mailcall.ledger.tables import Phase
+from mailcall.ledger.tables import Phase, VersionState
 from mailcall.model.errors import UsageError
 from mailcall.model.keys import Person
 from mailcall.model.results import MarkResult, RunResult, format_instant
@@ -38,9 +38,11 @@ def resume(context: Context, request: Request) -> RunResult:
         if run.cancelled:
             raise UsageError(f"{run.report} {run.period} was cancelled, which is final.")
         judged_overlap = not run.paused and run.hold is Reason.OVERLAP
+        # A decision from before the build would waive the brakes that have yet to judge it.
+        decided_at = run.decided_at if run.paused and run.version_id is None else tx.now
         if run.paused:
             run = runs.update(tx, run.id, paused=False)
-        elif run.hold is Reason.WITHDRAWN:
+        elif run.version_id and versions.get(tx, run.version_id).state is VersionState.WITHDRAWN:
             raise UsageError(
                 f"The version of {run.period} was withdrawn. Use `revise` or `cancel`."
             )
@@ -50,7 +52,7 @@ def resume(context: Context, request: Request) -> RunResult:
         if run.phase is Phase.PLANNED and is_due and not judged_overlap:
             brakes.if_overlapping(tx, context, run)
         if run.phase in (Phase.BUILDING, Phase.OPEN) or (run.phase is Phase.PLANNED and is_due):
-            coordinator.proceed(tx, context, runs.update(tx, run.id, decided_at=tx.now))
+            coordinator.proceed(tx, context, runs.update(tx, run.id, decided_at=decided_at))
         return 0
 
     return control(context, "resume", request, targets.stopped, act)
@@ -132,8 +134,10 @@ def withdraw(context: Context, request: Request) -> RunResult:
         if run.version_id is None:
             raise UsageError(f"{run.period} has no version yet. Use `pause` or `cancel`.")
         versions.withdraw(tx, run.version_id)
-        number = versions.get(tx, run.version_id).number
-        runs.update(tx, run.id, hold=Reason.WITHDRAWN, detail=f"Version {number} was withdrawn.")
+        detail = f"Version {versions.get(tx, run.version_id).number} was withdrawn."
+        # This hold stops the run as well, and tells the revision to judge the audience again.
+        hold = run.hold if run.hold is Reason.AUDIENCE_CHANGED else Reason.WITHDRAWN
+        runs.update(tx, run.id, hold=hold, detail=detail)
         return 0
 
     return control(context, "withdraw", request, targets.latest, act)
