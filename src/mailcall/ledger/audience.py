@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from mailcall.ledger import artifacts
+from mailcall.ledger import artifacts, runs
 from mailcall.ledger.database import Transaction
 from mailcall.ledger.runs import Run
 from mailcall.ledger.selectors import NOT_BEGUN, in_state
@@ -66,7 +66,8 @@ def revise(tx: Transaction, run: Run, version_id: int) -> None:
             ),
         ),
     )
-    _skip(tx, sa.and_(unsent, _was_mailed_under_another_id(run, version_id)), Reason.ALREADY_MAILED)
+    back = sa.and_(unsent, ~one_of(deliveries.c.state, *NOT_BEGUN))
+    _skip(tx, sa.and_(back, _was_mailed_under_another_id(run, version_id)), Reason.ALREADY_MAILED)
     _repoint(tx, run, version_id, unsent)
     left = sa.and_(in_state(run.id, *NOT_BEGUN), deliveries.c.version_id != version_id)
     _skip(tx, left, Reason.LEFT_AUDIENCE)
@@ -91,10 +92,13 @@ def catch_up(tx: Transaction, run: Run, ids: Sequence[int]) -> None:
             one_of(deliveries.c.state, DeliveryState.PENDING),
             deliveries.c.version_id < run.version_id,
         )
+        mailed = _was_mailed_under_another_id(run, run.version_id)
+        _skip(tx, sa.and_(still, mailed), Reason.ALREADY_MAILED)
         _repoint(tx, run, run.version_id, still)
         left = tx.execute(sa.select(deliveries.c.address_hash).where(still)).scalars().all()
         _skip(tx, still, Reason.LEFT_AUDIENCE)
-        _revive_successors(tx, run, left)
+        revived = _revive_successors(tx, run, left)
+        _choose_between_corrections_and(tx, run, [*found, *revived])
 
 
 def narrow_to_misinformed(tx: Transaction, version_id: int, original: Run) -> None:
@@ -102,11 +106,19 @@ def narrow_to_misinformed(tx: Transaction, version_id: int, original: Run) -> No
     misinformed = sa.exists().where(
         deliveries.c.run_id == original.id,
         deliveries.c.id_hash == snapshots.c.id_hash,
-        one_of(unindexed(deliveries.c.state), *MAY_HAVE_IT),
-        deliveries.c.version_id != original.version_id,
+        is_misinformed(original),
     )
     tx.execute(snapshots.delete().where(snapshots.c.version_id == version_id, ~misinformed))
     artifacts.doom_without_snapshot(tx, version_id)
+
+
+def is_misinformed(original: Run) -> sa.ColumnElement[bool]:
+    """Whoever is `already_mailed` had an earlier version under another id, or as a correction."""
+    superseded = sa.and_(
+        one_of(unindexed(deliveries.c.state), *MAY_HAVE_IT),
+        deliveries.c.version_id != original.version_id,
+    )
+    return sa.or_(superseded, deliveries.c.reason == Reason.ALREADY_MAILED)
 
 
 def measure(tx: Transaction, run_id: int) -> dict[str, int | None]:
@@ -131,7 +143,7 @@ def _address_has_it(run: Run) -> sa.ColumnElement[bool]:
     )
 
 
-def _revive_successors(tx: Transaction, run: Run, address_hashes: Sequence[bytes]) -> None:
+def _revive_successors(tx: Transaction, run: Run, address_hashes: Sequence[bytes]) -> Sequence[int]:
     """A new id was skipped for a mail in flight under the old one, which then did not go out."""
     successors = deliveries.update().where(
         deliveries.c.run_id == run.id,
@@ -140,7 +152,24 @@ def _revive_successors(tx: Transaction, run: Run, address_hashes: Sequence[bytes
         deliveries.c.reason == Reason.ALREADY_MAILED,
         ~_address_has_it(run),
     )
-    tx.execute(successors.values(state=DeliveryState.PENDING, reason=None, due_at=tx.now))
+    reviving = successors.values(state=DeliveryState.PENDING, reason=None, due_at=tx.now)
+    return tx.execute(reviving.returning(deliveries.c.id)).scalars().all()
+
+
+def _choose_between_corrections_and(tx: Transaction, run: Run, ids: Sequence[int]) -> None:
+    """These were taken for mailed, and came back into line. Let only one of the two mails go."""
+    corrections = [each.id for each in runs.corrections(tx, run)]
+    if not corrections:
+        return
+    back = sa.and_(deliveries.c.id.in_(ids), one_of(deliveries.c.state, DeliveryState.PENDING))
+    people = tx.execute(sa.select(deliveries.c.id_hash).where(back)).scalars().all()
+    theirs = sa.and_(deliveries.c.run_id.in_(corrections), deliveries.c.id_hash.in_(people))
+    state = unindexed(deliveries.c.state)
+    # In this order, a correction's intent either fails or is seen.
+    _skip(tx, sa.and_(theirs, one_of(state, *NOT_BEGUN)), Reason.ALREADY_MAILED)
+    begun = sa.select(deliveries.c.id_hash).where(theirs, one_of(state, *MAY_HAVE_IT))
+    corrected = deliveries.c.id_hash.in_(tx.execute(begun).scalars().all())
+    _skip(tx, sa.and_(back, corrected), Reason.ALREADY_MAILED)
 
 
 def _was_mailed_under_another_id(run: Run, version_id: int) -> sa.ColumnElement[bool]:
@@ -156,7 +185,6 @@ def _was_mailed_under_another_id(run: Run, version_id: int) -> sa.ColumnElement[
         ~is_kept.correlate(mailed),
     )
     return sa.and_(
-        ~one_of(deliveries.c.state, *NOT_BEGUN),
         snapshots.c.version_id == version_id,
         snapshots.c.send_key == deliveries.c.send_key,
         one_of(snapshots.c.state, DeliveryState.PENDING),
