@@ -209,8 +209,8 @@ def test_a_build_that_has_read_a_person_keeps_nothing_of_them(
     project.configure(artifacts="file://store")
     receipts, erasing, next_chunk, turns = [], app(), builder._next_chunk, count()
 
-    def read_then_erase(rows):
-        chunk = next_chunk(rows)
+    def read_then_erase(rows, most):
+        chunk = next_chunk(rows, most)
         if next(turns) == chunks_stored:
             receipts.append(erasing.erase(ID))
         return chunk

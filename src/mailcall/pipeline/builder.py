@@ -29,7 +29,8 @@ from mailcall.sources import Member
 
 log = logging.getLogger(__name__)
 
-_CHUNK_ROWS = 2000
+_FIRST_CHUNK_ROWS = 2000
+_MOST_CHUNK_ROWS = 10_000
 _CHUNK_BYTES = 8 * 1024 * 1024
 _MAX_TRIES = 10
 
@@ -108,8 +109,7 @@ def _build(context: Context, build: Build) -> None:
         if hook:
             chunks = enriched_batches(context, build, hook, members, row_of)
         else:
-            rows = (_with_data(row_of(member), member) for member in members)
-            chunks = iter(lambda: _next_chunk(rows), [])
+            chunks = _in_chunks(_with_data(row_of(member), member) for member in members)
         for chunk in chunks:
             large = _take_out_large(chunk)
             with storage.saving(context, build.version_id, large) as tx:
@@ -155,9 +155,18 @@ class _SendTimes:
         return self._in_zone(zone) if zone else self._by_report
 
 
-def _next_chunk(rows: Iterator[SnapshotRow]) -> list[SnapshotRow]:
+def _in_chunks(rows: Iterator[SnapshotRow]) -> Iterator[list[SnapshotRow]]:
+    """Chunks grow with the build, as each commit rewrites most of an index of hashes."""
+    done = 0
+    while chunk := _next_chunk(rows, min(_FIRST_CHUNK_ROWS + done // 4, _MOST_CHUNK_ROWS)):
+        done += len(chunk)
+        yield chunk
+        chunk.clear()  # Or two would be in memory while the next is read.
+
+
+def _next_chunk(rows: Iterator[SnapshotRow], most: int) -> list[SnapshotRow]:
     chunk, size = [], 0
-    for row in islice(rows, _CHUNK_ROWS):
+    for row in islice(rows, most):
         chunk.append(row)
         size += len(row["data"] or b"")
         if size >= _CHUNK_BYTES:

@@ -29,7 +29,7 @@ _Addressed = tuple[int, str, Address, Row]
 """A row with a usable address: its position, its id (empty if missing), the address, the row."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # A frozen one takes five times as long to make.
 class Member:
     position: int
     """The row's number in the source; in a file, its line."""
