@@ -56,7 +56,7 @@ def test_a_version_takes_nobody_from_one_that_was_staged_in_its_midst(ledger):
 
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
-def test_publishing_gives_back_the_memory_that_it_borrows(ledger):
+def test_publishing_leaves_its_connection_with_the_usual_cache(ledger):
     cache_size = sa.text("PRAGMA cache_size")
     before = ledger.do(lambda tx: tx.execute(cache_size).scalar_one())
     ledger.open_run()

@@ -8,7 +8,7 @@ from mailcall.ledger import artifacts, runs
 from mailcall.ledger.database import Transaction
 from mailcall.ledger.runs import Run
 from mailcall.ledger.selectors import NOT_BEGUN, in_state
-from mailcall.ledger.sql import among, one_of, unindexed
+from mailcall.ledger.sql import among, large_cache, one_of, unindexed
 from mailcall.ledger.tables import PARKED, deliveries, snapshots
 from mailcall.model.states import MAY_HAVE_IT, DeliveryState, Reason
 
@@ -33,10 +33,11 @@ def admit(tx: Transaction, run: Run, version_id: int) -> None:
         "deliver_at": deliver_at,
         "due_at": _due(run, deliver_at),
     }
-    new = sa.select(*columns.values()).where(snapshots.c.version_id == version_id)
+    new = sa.select(*columns.values()).where(_staged(tx, version_id))
     if run.version_id is not None:
         new = new.where(~sa.exists().where(deliveries.c.send_key == snapshots.c.send_key))
-    tx.execute(deliveries.insert().from_select(list(columns), new.order_by(snapshots.c.id)))
+    with large_cache(tx):
+        tx.execute(deliveries.insert().from_select(list(columns), new.order_by(snapshots.c.id)))
     if run.not_before is not None:
         pending = in_state(run.id, DeliveryState.PENDING)
         _skip(tx, sa.and_(pending, deliveries.c.deliver_at < run.not_before), Reason.BEFORE_START)
@@ -128,6 +129,15 @@ def measure(tx: Transaction, run_id: int) -> dict[str, int | None]:
     skipped = sa.select(sa.func.count()).where(in_state(run_id, DeliveryState.SKIPPED))
     mailable = total - tx.execute(skipped).scalar_one()
     return {"total": total, "mailable": mailable, "first_delivery": first, "last_delivery": last}
+
+
+def _staged(tx: Transaction, version_id: int) -> sa.ColumnElement[bool]:
+    """A version's snapshots by their ids. By its index they would be read at random, and sorted."""
+    id_ = snapshots.c.id + 0
+    ends = sa.select(sa.func.min(id_), sa.func.max(id_)).where(snapshots.c.version_id == version_id)
+    first, last = tx.execute(ends).one()
+    within = snapshots.c.id.between(first or 0, last or 0)
+    return sa.and_(within, snapshots.c.version_id + 0 == version_id)
 
 
 def _due(run: Run, deliver_at: sa.ColumnElement[int]) -> sa.ColumnElement[int]:
