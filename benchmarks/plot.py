@@ -16,7 +16,8 @@ def draw(results: Results, path: Path) -> None:
     if not panels:
         return
     bars = [len(rates) for rates in panels.values()]
-    figure = Figure(figsize=(8, 0.32 * sum(bars) + 0.5 * len(bars) + 0.5), layout="constrained")
+    figure = Figure(figsize=(8, 0.32 * sum(bars) + 0.6 * len(bars) + 0.6), layout="constrained")
+    figure.get_layout_engine().set(w_pad=0.15, h_pad=0.12)
     grid = figure.subplots(len(panels), squeeze=False, sharex=True, height_ratios=bars)
     for axes, (delay_ms, rates) in zip(grid.flat, panels.items(), strict=True):
         _draw_bars(axes, rates)
