@@ -115,6 +115,20 @@ def test_a_withdrawal_keeps_the_brake_that_a_revision_applied(project, desk):
     assert desk.counts(NEXT) == {"sent": 12}
 
 
+def test_a_revision_that_awaits_approval_is_judged_and_still_needs_it(project, desk):
+    desk("run")
+    project.configure_report(brakes={"audience_change": "50%"}, ramp=["30%"], ramp_wait="approval")
+    desk.clock.set(NEXT_IS_DUE)
+    assert desk("run", period=NEXT).reason == "awaiting_approval"
+    project.write_people(9)
+    assert desk("revise", period=NEXT).reason == "audience_changed"
+
+    desk("resume", period=NEXT)
+    desk.work()
+    assert desk("status", period=NEXT).reason == "awaiting_approval"
+    assert desk.counts(NEXT)["sent"] == 1
+
+
 def test_ending_a_pause_does_not_accept_another_kind_of_id(project, desk, smtp):
     desk("run")
     desk("pause", period=NEXT)

@@ -87,6 +87,17 @@ def test_a_correction_enriches_only_those_who_get_it(project, smtp):
     assert calls(project) == ["dee", "ann"]
 
 
+def test_a_correction_is_enriched_for_somebody_whose_id_has_changed(project, smtp):
+    mailcall = project.load()
+    mailcall.run(REPORT, period=PERIOD)
+    project.write_csv("people.csv", [{"id": "a", "email": "ann@example.com", "name": "Ann"}])
+    hook(project)
+    mailcall.revise(REPORT, period=PERIOD, resend=True)
+    mailcall.run(REPORT, period=PERIOD)
+    assert calls(project) == ["a"]
+    assert smtp.recipients["ann@example.com"] == 2
+
+
 @pytest.mark.parametrize(
     ("result", "message"),
     [

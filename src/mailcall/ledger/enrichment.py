@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from mailcall.ledger import artifacts, erasures, runs, tables
+from mailcall.ledger import artifacts, audience, erasures, runs, tables
 from mailcall.ledger.database import Transaction
 from mailcall.ledger.runs import Run
 from mailcall.ledger.scope import Scope
@@ -104,7 +104,8 @@ def _settle_the_mailed(tx: Transaction, run: Run, rows: Sequence[SnapshotRow]) -
         deliveries.c.send_key.in_([row["send_key"] for row in rows])
     )
     states = {row.send_key: row.state for row in tx.execute(own)}
-    mailed = _among_the_mailed(tx, run, "address_hash", [row["address_hash"] for row in rows])
+    may_have_it = one_of(unindexed(deliveries.c.state), *MAY_HAVE_IT)
+    mailed = _hashes_where(tx, run, "address_hash", rows, may_have_it)
     for row in rows:
         state = states.get(row["send_key"])
         if state in (*MAY_HAVE_IT, DeliveryState.SUPPRESSED, DeliveryState.CANCELLED):
@@ -116,22 +117,22 @@ def _settle_the_mailed(tx: Transaction, run: Run, rows: Sequence[SnapshotRow]) -
 
 def _settle_the_informed(tx: Transaction, original: Run, rows: Sequence[SnapshotRow]) -> None:
     """Publishing a correction drops these rows, unless the original has changed meanwhile."""
-    superseded = deliveries.c.version_id != original.version_id
-    ids = [row["id_hash"] for row in rows]
-    misinformed = _among_the_mailed(tx, original, "id_hash", ids, superseded)
+    misinformed = _hashes_where(tx, original, "id_hash", rows, audience.is_misinformed(original))
     for row in rows:
         if row["id_hash"] not in misinformed:
             _settle(row, DeliveryState.FAILED, Reason.HOOK_ERROR, _PASSED_OVER)
 
 
-def _among_the_mailed(
-    tx: Transaction, run: Run, column: str, hashes: list[bytes], *only: sa.ColumnElement[bool]
+def _hashes_where(
+    tx: Transaction,
+    run: Run,
+    column: str,
+    rows: Sequence[SnapshotRow],
+    condition: sa.ColumnElement[bool],
 ) -> set[bytes]:
-    found = sa.select(deliveries.c[column]).where(
-        deliveries.c.run_id == run.id,
-        deliveries.c[column].in_(hashes),
-        one_of(unindexed(deliveries.c.state), *MAY_HAVE_IT),
-        *only,
+    hashes = deliveries.c[column]
+    found = sa.select(hashes).where(
+        deliveries.c.run_id == run.id, hashes.in_([row[column] for row in rows]), condition
     )
     return set(tx.execute(found).scalars())
 

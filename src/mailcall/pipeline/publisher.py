@@ -14,6 +14,7 @@ _LIFTED_BY_A_REVISION = (
     Reason.AUDIENCE_CHANGED,
     Reason.FAILURE_RATE,
     Reason.CANARY_FAILED,
+    Reason.AWAITING_APPROVAL,  # It comes back by itself, and would hide a changed audience.
 )
 
 
