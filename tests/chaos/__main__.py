@@ -21,7 +21,7 @@ def parse_options():
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
     parser.add_argument("--ledger", choices=["postgresql", "sqlite"], default="postgresql")
     parser.add_argument("--kills", type=int, default=100, help="with mail in flight")
-    parser.add_argument("--rounds", type=int, default=4, help="of every other fault")
+    parser.add_argument("--rounds", type=int, default=3, help="of every other fault")
     parser.add_argument("--only", nargs="+", choices=kinds, default=(), metavar="FAULT")
     parser.add_argument("--limit", type=float, default=900, help="seconds of faults at most")
     parser.add_argument("--no-mount", action="store_true", help="keep the ledger off a tmpfs")

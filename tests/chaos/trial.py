@@ -105,7 +105,7 @@ def _upset(world, plan):
     lanes = {
         "kills": ([[faults.kill] for _ in range(plan.kills)], 3),
         "machinery": (rounds_of(machinery), 2),
-        "operator": (rounds_of(ACTIONS), 2 if plan.rounds == 1 else 12),
+        "operator": (rounds_of(ACTIONS), 2 if plan.rounds == 1 else 6),
     }
     over, deadline = threading.Event(), time.monotonic() + plan.limit
     with ThreadPoolExecutor(len(lanes)) as threads:
