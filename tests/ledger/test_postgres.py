@@ -52,6 +52,17 @@ def test_finding_work_reads_neither_the_history_nor_the_rest_of_the_run(ledger, 
     assert 20 <= rows_read < 1000
 
 
+def test_an_intent_in_a_young_table_goes_by_the_primary_key(ledger):
+    run, _ = ledger.open_run(people=1000)
+    walks = sa.text("SELECT pg_stat_get_xact_numscans('deliveries_by_state'::regclass)")
+    with ledger.database.write() as tx:
+        due = batches.next_due(tx, run.id, until=tx.now, count=64, besides=())
+        before = tx.execute(walks).scalar_one()
+        claimed = claims.claim(tx, ledger.scope, [id_ for id_, _ in due], LEASE)
+        assert len(claims.intend(tx, claimed, LEASE)) == 64
+        assert tx.execute(walks).scalar_one() == before
+
+
 def test_leases_go_by_the_clock_of_the_database(postgres_url, tmp_path, monkeypatch):
     monkeypatch.setattr(database, "system_clock", lambda: datetime(2001, 1, 1, tzinfo=UTC))
     opened = open_database(postgres_url, tmp_path)

@@ -25,12 +25,14 @@ _ENFORCE = deliveries.update().values(
     claim=None,
     lease_until=None,
 )
+_ENFORCE_ON = _ENFORCE.where(
+    among(deliveries.c.id, "ids"), one_of(deliveries.c.state, *NOT_BEGUN), IS_BARRED
+)
 
 
 def enforce_on(tx: Transaction, ids: Sequence[int]) -> None:
     """Settle those of the deliveries that are barred and have not begun."""
-    chosen = _ENFORCE.where(among(deliveries.c.id, "ids"), one_of(deliveries.c.state, *NOT_BEGUN))
-    tx.execute(chosen.where(IS_BARRED), {"ids": list(ids)})
+    tx.execute(_ENFORCE_ON, {"ids": list(ids)})
 
 
 def enforce_in(tx: Transaction, run_id: int) -> int:

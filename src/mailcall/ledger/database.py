@@ -57,6 +57,8 @@ _POSTGRES_SESSION = (
     "SET jit = off",
 )
 
+_SERVER_TIME = sa.select(sa.func.clock_timestamp())
+
 _DEADLOCK = "40P01"
 _DEADLOCK_RETRIES = 5
 
@@ -86,7 +88,7 @@ class Transaction:
     def now(self) -> int:
         """Nodes share PostgreSQL's clock, so that skew between them cannot expire a lease."""
         if self._clock is None and self.is_postgres:
-            return to_millis(self.execute(sa.select(sa.func.clock_timestamp())).scalar_one())
+            return to_millis(self.execute(_SERVER_TIME).scalar_one())
         return to_millis((self._clock or system_clock)())
 
     def execute(

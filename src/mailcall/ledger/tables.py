@@ -249,9 +249,14 @@ deliveries = sa.Table(
     # The promise: one delivery for each tenant, report, period and recipient.
     sa.UniqueConstraint("send_key"),
     # Serves dispatch, rescue and counting. The run comes first, so history costs them nothing.
-    sa.Index("deliveries_by_state", "run_id", "state", "due_at", "id"),
+    # The condition is always true. It keeps PostgreSQL from walking this in search of an id.
+    sa.Index(
+        "deliveries_by_state",
+        *("run_id", "state", "due_at", "id"),
+        postgresql_where=sa.text("run_id IS NOT NULL"),
+    ),
     # Finding a person takes one probe a run, and a build writes only its own corner.
-    # The conditions are always true. They keep PostgreSQL from taking these for the one above.
+    # Their conditions keep PostgreSQL from taking these for the one above.
     sa.Index(
         "deliveries_by_id", "run_id", "id_hash", postgresql_where=sa.text("id_hash IS NOT NULL")
     ),

@@ -322,7 +322,12 @@ def upgrade() -> None:
         ["run_id", "id_hash"],
         postgresql_where=sa.text("id_hash IS NOT NULL"),
     )
-    op.create_index("deliveries_by_state", "deliveries", ["run_id", "state", "due_at", "id"])
+    op.create_index(
+        "deliveries_by_state",
+        "deliveries",
+        ["run_id", "state", "due_at", "id"],
+        postgresql_where=sa.text("run_id IS NOT NULL"),
+    )
     op.create_table(
         "overrides",
         sa.Column("run_id", ID, nullable=False),
