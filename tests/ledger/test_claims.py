@@ -110,6 +110,12 @@ def test_a_late_deferral_reopens_the_run(ledger, in_doubt):
     assert len(ledger.claim([claim.id])) == 1
 
 
+def test_an_intent_that_its_worker_never_learnt_of_is_taken_back(ledger, in_doubt):
+    run, claim = in_doubt
+    ledger.do(claims.settle, [claims.Settlement(claim)])
+    assert (ledger.standing(run), ledger.phase(run)) == ([("pending", 0)], "open")
+
+
 def test_a_late_refusal_fails_the_delivery(ledger, in_doubt):
     run, claim = in_doubt
     ledger.settle(claim, REFUSED)

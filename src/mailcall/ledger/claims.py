@@ -145,6 +145,16 @@ _RELEASE = (
     .values(state=DeliveryState.PENDING, claim=None, lease_until=None)
 )
 
+# An intent that was committed but never confirmed looks, to a janitor, like a mail that left.
+_RELEASE_UNSENT = (
+    deliveries.update()
+    .where(among(deliveries.c.id, "ids"), among(deliveries.c.claim, "tokens"))
+    .where(one_of(deliveries.c.state, DeliveryState.UNKNOWN))
+    .values(state=DeliveryState.PENDING, reason=None, claim=None)
+    .values(attempts=deliveries.c.attempts - 1)
+    .returning(deliveries.c.run_id)
+)
+
 # A server's words often hold the address, and may come in after its owner was erased.
 _ERASED = deliveries.c.barred.is_not_distinct_from(Reason.ERASED)
 _NOT_ERASED = (
@@ -179,7 +189,7 @@ _RESCUE_IN_DOUBT = (
 
 def claim(tx: Transaction, scope: Scope, ids: Sequence[int], lease: int) -> list[Claim]:
     """Take those of the deliveries that are still pending, due and allowed."""
-    won = {"ids": tx.execute(_CLAIMABLE, scope.bind(ids=list(ids), now=tx.now)).scalars().all()}
+    won = {"ids": tx.execute_often(_CLAIMABLE, scope.bind(ids=list(ids), now=tx.now))}
     if not won["ids"]:
         return []
     tx.execute(_CLAIM, {**won, "nonce": secrets.randbits(62), "until": tx.now + lease})
@@ -191,7 +201,7 @@ def intend(tx: Transaction, claims: Collection[Claim], lease: int, account: int 
     if not claims:
         return set()
     values = {**_fence(claims), "until": tx.now + lease, "now": tx.now, "via": account}
-    return set(tx.execute(_INTEND, values).scalars().all())
+    return set(tx.execute_often(_INTEND, values))
 
 
 def renew(tx: Transaction, claims: Collection[Claim], lease: int) -> None:
@@ -223,9 +233,11 @@ def settle(tx: Transaction, settlements: Sequence[Settlement]) -> None:
         else:
             _settle_setback(tx, settlement)
     for version_id, ids in accepted.items():
-        tx.execute(_ACCEPT, {"ids": ids, "sent_version": version_id})
+        tx.execute_often(_ACCEPT, {"ids": ids, "sent_version": version_id})
     if released:
         tx.execute(_RELEASE, _fence(released))
+        for run_id in sorted(set(tx.execute(_RELEASE_UNSENT, _fence(released)).scalars())):
+            runs.reopen(tx, run_id)
     if returning:
         bars.enforce_on(tx, returning)
     _record_attempts(tx, [(s.claim, s.outcome) for s in settlements if s.outcome])
@@ -269,7 +281,7 @@ def _record_attempts(tx: Transaction, made: Sequence[tuple[Claim | AnyRow, Outco
     if not made:
         return
     ids = {"ids": [claim.id for claim, _ in made]}
-    quotable = set(tx.execute(_NOT_ERASED, ids).scalars().all())
+    quotable = set(tx.execute_often(_NOT_ERASED, ids))
     rows = [
         {
             "delivery_id": claim.id,

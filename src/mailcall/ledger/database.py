@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
+from functools import cached_property, lru_cache
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
@@ -17,6 +17,7 @@ from typing import Any, TypeAlias, TypeVar
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
+from mailcall.ledger.prepared import prepare
 from mailcall.model.clock import Clock, system_clock
 from mailcall.model.errors import ConfigError, LedgerError, import_extra
 
@@ -82,13 +83,14 @@ class Transaction:
     def __init__(self, connection: sa.Connection, clock: Clock | None) -> None:
         self.connection = connection
         self.is_postgres = connection.dialect.name == "postgresql"
+        self._driver: Any = connection.connection.driver_connection
         self._clock = clock
 
     @cached_property
     def now(self) -> int:
         """Nodes share PostgreSQL's clock, so that skew between them cannot expire a lease."""
         if self._clock is None and self.is_postgres:
-            return to_millis(self.execute(_SERVER_TIME).scalar_one())
+            return to_millis(*self.execute_often(_SERVER_TIME, {}))
         return to_millis((self._clock or system_clock)())
 
     def execute(
@@ -97,6 +99,12 @@ class Transaction:
         parameters: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
     ) -> sa.CursorResult[*tuple[Any, ...]]:
         return self.connection.execute(statement, parameters)
+
+    def execute_often(self, statement: sa.ClauseElement, values: Mapping[str, Any]) -> list[Any]:
+        """Run a constant statement straight on the driver. Give its first column, unconverted."""
+        prepared = prepare(statement, self.connection.dialect)
+        cursor = self._driver.execute(prepared.sql, prepared.bind(values))
+        return [row[0] for row in cursor.fetchall()] if cursor.description else []
 
     def take_turns(self, name: str, *, shared: bool = False) -> None:
         """Wait until no other transaction has this name. On SQLite, writers always take turns.
@@ -120,15 +128,13 @@ class Transaction:
         names = list(rows[0])
         into = f"INSERT INTO {table.name} ({', '.join(names)})"
         if self.is_postgres:
-            dialect = self.connection.dialect
-            kinds = (table.c[name].type.compile(dialect).split(" COLLATE")[0] for name in names)
-            arrays = ", ".join(f"%s::{kind}[]" for kind in kinds)
-            self.connection.exec_driver_sql(
+            arrays = ", ".join(_array_of(table.c[name], self.connection.dialect) for name in names)
+            self._driver.execute(
                 f"{into} SELECT * FROM unnest({arrays}) ON CONFLICT DO NOTHING",
                 tuple([row[name] for row in rows] for name in names),
             )
         else:
-            self.connection.exec_driver_sql(
+            self._driver.executemany(
                 f"{into} VALUES ({', '.join('?' * len(names))}) ON CONFLICT DO NOTHING",
                 list(map(itemgetter(*names), rows)),
             )
@@ -139,8 +145,9 @@ class Transaction:
             self.insert_new(table, rows)
             return
         names = list(rows[0])
-        driver: Any = self.connection.connection.driver_connection
-        with driver.cursor().copy(f"COPY {table.name} ({', '.join(names)}) FROM STDIN") as copy:
+        with self._driver.cursor().copy(
+            f"COPY {table.name} ({', '.join(names)}) FROM STDIN"
+        ) as copy:
             for row in map(itemgetter(*names), rows):
                 copy.write_row(row)
 
@@ -229,12 +236,18 @@ class Database:
             raise
         except (sa.exc.DBAPIError, sa.exc.TimeoutError, engine.dialect.loaded_dbapi.Error) as error:
             # Only the first line: PostgreSQL quotes the offending row in the ones after it.
-            cause = str(getattr(error, "orig", error)).partition("\n")[0]
-            lost_race = getattr(getattr(error, "orig", None), "sqlstate", None) == _DEADLOCK
+            original = getattr(error, "orig", error)
+            cause = str(original).partition("\n")[0]
+            lost_race = getattr(original, "sqlstate", None) == _DEADLOCK
             raise (DeadlockError if lost_race else LedgerError)(
                 f"Cannot use the ledger at {self}: {cause}. Check that the database is running, "
                 "has room, and is the one that `database` in mailcall.toml should name."
             ) from error
+
+
+@lru_cache(maxsize=256)
+def _array_of(column: sa.Column[Any], dialect: sa.Dialect) -> str:
+    return f"%s::{column.type.compile(dialect).split(' COLLATE')[0]}[]"
 
 
 def _locate(text: str, root: Path) -> sa.URL:
