@@ -13,7 +13,7 @@ from sqlalchemy.sql.functions import FunctionElement
 
 from mailcall.ledger.database import Transaction
 
-_LARGE_CACHE_KIB = 32 * 1024
+_LARGE_CACHE_KIB = 24 * 1024
 
 
 def among(column: sa.ColumnElement[int], parameter: str) -> sa.ColumnElement[bool]:
