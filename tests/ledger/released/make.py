@@ -1,0 +1,88 @@
+"""Write a small ledger with this version, for every later version to open.
+
+    python tests/ledger/released/make.py
+
+Run it once for each new schema, just before the release. It never replaces an earlier one.
+"""
+
+import hashlib
+import json
+import os
+import sqlite3
+import sys
+import tempfile
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+HERE = Path(__file__).parent
+sys.path.insert(0, str(HERE.parents[1]))
+
+from support.released import NOW, REPORT, answers, install  # noqa: E402
+from support.smtp import STORE_THEN_CLOSE, SmtpServer  # noqa: E402
+
+from mailcall import Project  # noqa: E402
+from mailcall.ledger import schema  # noqa: E402
+
+FINISHED, HALF_SENT = "2025-03-03", "2025-03-04"
+
+
+def relay(stage, recipient, seen):
+    return {
+        ("rcpt", "bob@example.com", 1): "550 5.1.1 No such user",
+        ("dot", "cy@example.com", 1): STORE_THEN_CLOSE,
+        ("dot", "cy@example.com", 2): "451 4.3.0 Try later",
+    }.get((stage, recipient, seen))
+
+
+def live_two_days(project, set_time):
+    """Leave deliveries in each state that lasts, and a run with its mails still in the queue."""
+    set_time(datetime(2025, 3, 4, 9, tzinfo=UTC))
+    project.create_token("cron", scope="trigger")
+    project.suppress(["dee"], report=REPORT)
+    project.cancel(REPORT, period=FINISHED, recipient="eve")
+    project.run(REPORT, period=FINISHED)
+    project.erase("fay")
+
+    set_time(NOW - timedelta(hours=1))
+    project.reschedule(REPORT, period=HALF_SENT, recipient="eve", to=NOW)
+    project.run(REPORT, period=HALF_SENT)
+    set_time(NOW)
+    project.run(REPORT, period=HALF_SENT, wait=False)
+    project.pause(REPORT, period=HALF_SENT)
+
+
+def main():
+    target = HERE / schema.HEAD
+    if target.exists():
+        sys.exit(f"{target} exists. What a release stored is never written again.")
+    os.environ["LOGNAME"] = "operator"  # The audit trail names the user.
+    times = []
+    with tempfile.TemporaryDirectory() as temporary, SmtpServer(relay) as smtp:
+        folder = install(Path(temporary), smtp)
+        with Project.load(folder, clock=lambda: times[-1]) as project:
+            live_two_days(project, times.append)
+            said = answers(project)
+        target.mkdir()
+        with closing(sqlite3.connect(folder / ".mailcall/ledger.db")) as ledger:
+            dump = "\n".join(ledger.iterdump())
+            (target / "ledger.sql").write_text(f"{dump}\n", encoding="utf-8")
+
+        # What the rest of the run looks like in this version is what a later one must send.
+        smtp.script, before = None, len(smtp.mails)
+        with Project.load(folder, clock=lambda: NOW) as project:
+            project.resume(REPORT, period=HALF_SENT)
+            project.run(REPORT, period=HALF_SENT)
+        for mail in smtp.mails[before:]:
+            (target / f"{mail.recipient.partition('@')[0]}.eml").write_bytes(mail.raw)
+
+    migrations = {
+        path.name: hashlib.sha256(path.read_bytes()).hexdigest()
+        for path in sorted(schema.MIGRATIONS.glob("versions/*.py"))
+    }
+    record = {"migrations": migrations, "answers": said}
+    (target / "expected.json").write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

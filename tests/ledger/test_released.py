@@ -1,0 +1,88 @@
+"""What a release stored opens, whole, in this version."""
+
+import email
+import email.policy
+import hashlib
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+from support.released import NOW, RELEASED, REPORT, answers, install
+
+from mailcall.ledger import schema
+from mailcall.served import ServedProject
+
+RELEASES = sorted(path.parent for path in RELEASED.glob("*/ledger.sql"))
+
+
+@pytest.fixture(params=RELEASES, ids=lambda release: release.name)
+def release(request):
+    return request.param
+
+
+@pytest.fixture(params=["in place", "moved to PostgreSQL"])
+def reopened(request, release, tmp_path, smtp):
+    install(tmp_path, smtp)
+    for source in ("daily.md", "orders.csv", "terms.txt"):
+        (tmp_path / source).unlink()  # Only what was frozen may be used.
+    (tmp_path / ".mailcall").mkdir()
+    with closing(sqlite3.connect(tmp_path / ".mailcall/ledger.db")) as file:
+        file.executescript((release / "ledger.sql").read_text(encoding="utf-8"))
+    if request.param != "in place":
+        url = request.getfixturevalue("postgres_url")
+        ServedProject.load(tmp_path, clock=lambda: NOW).move_ledger(url)
+        settings = tmp_path / "mailcall.toml"
+        settings.write_text(f'database = "{url}"\n{settings.read_text()}')
+    with ServedProject.load(tmp_path, clock=lambda: NOW) as project:
+        yield project
+
+
+def recorded(release, part):
+    return json.loads((release / "expected.json").read_text(encoding="utf-8"))[part]
+
+
+def without_new_keys(value, old):
+    if isinstance(value, dict) and isinstance(old, dict):
+        return {key: without_new_keys(value[key], old[key]) for key in old if key in value}
+    if isinstance(value, list) and isinstance(old, list) and len(value) == len(old):
+        return list(map(without_new_keys, value, old))
+    return value
+
+
+def as_read(raw):
+    """What a reader sees of a mail, however it is encoded."""
+    message = email.message_from_bytes(raw, policy=email.policy.default)
+    headers = [message[name] for name in ("To", "Subject", "Message-ID", "List-Unsubscribe")]
+    return headers, [part.get_content() for part in message.walk() if not part.is_multipart()]
+
+
+def test_the_current_schema_has_its_ledger():
+    assert RELEASES[-1].name == schema.HEAD
+
+
+def test_no_released_migration_was_edited(release):
+    for name, digest in recorded(release, "migrations").items():
+        source = (schema.MIGRATIONS / "versions" / name).read_bytes()
+        assert hashlib.sha256(source).hexdigest() == digest
+
+
+def test_it_gives_the_same_answers(release, reopened):
+    old = recorded(release, "answers")
+    assert without_new_keys(answers(reopened), old) == old
+
+
+def test_its_half_sent_run_ends_with_the_same_mails_and_no_others(release, reopened, smtp):
+    reopened.resume(REPORT)
+    for run in reopened.runs():
+        assert reopened.run(REPORT, period=run.period).state == "done"
+
+    expected = [as_read(path.read_bytes()) for path in sorted(release.glob("*.eml"))]
+    assert len(expected) == 2
+    assert sorted(as_read(mail.raw) for mail in smtp.mails) == sorted(expected)
+
+
+def test_its_unsubscribe_links_still_work(release, reopened):
+    (*_, link), _ = as_read((release / "cy.eml").read_bytes())
+    reopened.unsubscribe(link.strip("<>").rpartition("/")[2])
+    assert [each.reason for each in reopened.suppressions_of("cy")] == ["unsubscribed"]
