@@ -14,6 +14,7 @@ from urllib.parse import urlencode
 from benchmarks import sink
 from benchmarks.processes import WORK
 from mailcall import Project
+from mailcall.served import ServedProject
 from mailcall.web.server import listening
 
 FOLDER = WORK / "pages"
@@ -146,7 +147,7 @@ def main() -> None:
     if not (FOLDER / "complete").exists():
         build()
     with (
-        Project.load(FOLDER, clock=lambda: _NOW) as project,
+        ServedProject.load(FOLDER, clock=lambda: _NOW) as project,
         listening(project, "127.0.0.1", 0) as port,
     ):
         print(f"{sum(run.total for run in project.runs()):,} deliveries\n")

@@ -59,15 +59,18 @@ class Reader:
         port, before = free_port(), len(self.relay.mails)
         self._set_clock(datetime.now(UTC))
         command = [*CLOCKED, "serve", "--port", str(port)]
-        with subprocess.Popen(command, cwd=self.shell.folder, env=self.shell.variables) as serve:
+        place = {"cwd": self.shell.folder, "env": self.shell.variables}
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **place) as serve:
             try:
                 wait_until(lambda: _is_healthy(port), timeout=60)
                 assert len(self.relay.mails) == before
-                self._go_to_next_send()
+                period = self._go_to_next_send()
                 self.relay.wait_for(before + 2)
             finally:
                 serve.terminate()
+            log = [json.loads(line) for line in serve.stderr]
         assert serve.returncode == 0
+        assert [line["period"] for line in log if line["message"] == "next send"] == [period]
 
     def _run_from_cron(self, line):
         """Cron gives no variables, so the line must find its own."""
@@ -89,6 +92,7 @@ class Reader:
                 [report] = load_settings(self.shell.folder).reports
                 [send] = project.calendar(report, count=1)
         self._set_clock(send.deliver_at + timedelta(seconds=1))
+        return send.period
 
     def _set_clock(self, instant):
         draft = self.shell.folder / "clock.new"

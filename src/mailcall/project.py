@@ -1,19 +1,16 @@
 """The facade: one method for each command, and the wiring behind them."""
 
-import copy
 import os
 import threading
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import Self
 
 from mailcall.config import load_settings
-from mailcall.config.settings import HttpSettings, Settings
+from mailcall.config.settings import Settings
 from mailcall.ledger.move import move
 from mailcall.model.clock import Clock, system_clock
-from mailcall.model.insights import Overview, RunInsight
 from mailcall.model.results import (
     AuditEntry,
     Bounce,
@@ -26,13 +23,10 @@ from mailcall.model.results import (
     MarkResult,
     MoveResult,
     NewToken,
-    Page,
-    Preferences,
     Preview,
     PruneResult,
     Receipt,
-    Reconciled,
-    Report,
+    ReconcileResult,
     RunResult,
     RunStatus,
     Send,
@@ -41,26 +35,22 @@ from mailcall.model.results import (
     TickResult,
     Token,
 )
-from mailcall.model.states import DeliveryState, TokenScope
+from mailcall.model.states import DeliveryState, Resolution, TokenScope
 from mailcall.model.stats import Stats
 from mailcall.operations import (
     check,
     consent,
     controls,
     explain,
-    insights,
-    paging,
     periods,
     preview,
     privacy,
     run,
     scaffold,
     service,
-    sessions,
     status,
     tokens,
     triggers,
-    webhooks,
 )
 from mailcall.operations.dry_run import dry_run
 from mailcall.operations.follow import Progress
@@ -76,13 +66,11 @@ from mailcall.pipeline.context import Context
 class Project:
     """A folder with a `mailcall.toml`. Safe to share between threads.
 
-    Where a method acts on a run and no `period` is given, it takes the report's latest run.
-    `recipient` and `who` are an id or an address.
+    Make one with `load` or `init`. Without `period`, a method chooses as its command does.
+    `recipient`, `who` and each of `people` are an id or an address.
     """
 
-    def __init__(
-        self, settings: Settings, clock: Clock | None = None, path: Path | None = None
-    ) -> None:
+    def __init__(self, settings: Settings, clock: Clock | None, path: Path) -> None:
         self._settings = settings
         self._path = path
         self._service: service.Service | None = None
@@ -105,15 +93,11 @@ class Project:
         """Prove the ledger, queue, mailer, sources and templates. Sends nothing."""
         return check.check(self._settings, self._context, self._now())
 
-    def reports(self) -> list[Report]:
-        """List the reports, each with its schedule and its next send."""
-        return periods.list_reports(self._settings, self._now())
-
     def calendar(
-        self, report: str, *, after: datetime | None = None, count: int = 5, zone: str | None = None
+        self, report: str, *, from_: datetime | None = None, count: int = 5, zone: str | None = None
     ) -> list[Send]:
         """List the next sends, for a recipient in `zone` or else by the report's clock."""
-        return periods.calendar(self._settings.report(report), after or self._now(), count, zone)
+        return periods.calendar(self._settings.report(report), from_ or self._now(), count, zone)
 
     def dry_run(
         self, report: str, *, period: str | None = None, at: datetime | None = None
@@ -179,10 +163,6 @@ class Project:
         span = periods.choose_ended(self._settings.report(report), period, self._now(), at)
         return triggers.start_run(self._context(), report, span)
 
-    def trigger_tick(self) -> TickResult:
-        """Make one scheduler pass and return at once, leaving alerts to the service."""
-        return triggers.tick(self._context())
-
     def work(self, *, stop: threading.Event | None = None, drain: bool = False) -> None:
         """Build and send until `stop` is set, or with `drain` until nothing is due."""
         if drain:
@@ -208,14 +188,6 @@ class Project:
         """Describe one run."""
         return status.run_status(self._context(), report, period)
 
-    def overview(self) -> Overview:
-        """Give each report's next send and recent periods, and the runs that need attention."""
-        return insights.overview(self._context())
-
-    def inspect_run(self, report: str, *, period: str | None = None) -> RunInsight:
-        """Describe one run with its throughput, causes of failure, versions and audit trail."""
-        return insights.inspect_run(self._context(), report, period)
-
     def runs(
         self, report: str | None = None, *, period: str | None = None, limit: int = 50
     ) -> list[RunStatus]:
@@ -237,45 +209,6 @@ class Project:
     ) -> list[AuditEntry]:
         """List who did what to which run, the newest first."""
         return status.audit_trail(self._context(), report, period, limit)
-
-    def runs_page(
-        self, report: str | None = None, *, cursor: str | None = None, limit: int = 50
-    ) -> Page[RunStatus]:
-        """Give a page of `runs`. `cursor` is the `next` of the page before."""
-        return paging.of_runs(self._context(), report, cursor, limit)
-
-    def deliveries_page(
-        self,
-        report: str,
-        *,
-        period: str | None = None,
-        state: DeliveryState | str | None = None,
-        cursor: str | None = None,
-        limit: int = 50,
-    ) -> Page[Delivery]:
-        """Give a page of a run's deliveries: one state by due time, or all in a fixed order."""
-        return paging.of_deliveries(self._context(), report, period, state, cursor, limit)
-
-    def unknowns_page(self, *, cursor: str | None = None, limit: int = 50) -> Page[Explanation]:
-        """Give a page of the unknown deliveries of every run, the oldest first."""
-        return paging.of_unknowns(self._context(), cursor, limit)
-
-    def suppressions_page(
-        self, *, report: str | None = None, cursor: str | None = None, limit: int = 50
-    ) -> Page[Suppression]:
-        """Give a page of `suppressions`."""
-        return paging.of_suppressions(self._context(), report, cursor, limit)
-
-    def audit_page(
-        self,
-        report: str | None = None,
-        *,
-        period: str | None = None,
-        cursor: str | None = None,
-        limit: int = 50,
-    ) -> Page[AuditEntry]:
-        """Give a page of `audit`."""
-        return paging.of_audit(self._context(), report, period, cursor, limit)
 
     def pause(self, report: str, *, period: str | None = None) -> RunResult:
         """Stop a run until `resume`; mails in flight finish. Default: all live, or the next."""
@@ -301,9 +234,9 @@ class Project:
         """Move what is unsent to another time. The period may be one that is yet to come."""
         return controls.reschedule(self._context(), Request(report, period, recipient), to)
 
-    def mark_sent(self, report: str, people: Iterable[str], *, period: str) -> MarkResult:
+    def mark_sent(self, report: str, people: str | Iterable[str], *, period: str) -> MarkResult:
         """Skip these ids or addresses in one period, because another system has mailed them."""
-        return controls.mark_sent(self._context(), Request(report, period), people)
+        return controls.mark_sent(self._context(), Request(report, period), _listed(people))
 
     def withdraw(self, report: str, *, period: str | None = None) -> RunResult:
         """Make a run's version ineligible, even for queued jobs, until `revise` replaces it."""
@@ -317,7 +250,7 @@ class Project:
         self,
         report: str,
         *,
-        as_: controls.Resolution,
+        as_: Resolution,
         period: str | None = None,
         recipient: str | None = None,
     ) -> RunResult:
@@ -342,13 +275,9 @@ class Project:
         """Count the runs that keep only their counts, and so are missing from `explain`."""
         return explain.count_expired_runs(self._context())
 
-    def reconcile(self, *, log: str | os.PathLike[str] | None = None) -> Reconciled:
+    def reconcile(self, *, log: str | os.PathLike[str] | None = None) -> ReconcileResult:
         """Settle unknown deliveries by a Postfix log and the provider, then by `on_unknown`."""
         return reconcile(self._context(), None if log is None else Path(log))
-
-    def receive_webhook(self, headers: Mapping[str, str], body: bytes) -> None:
-        """Authenticate a webhook of the provider, and apply its news. A repeat changes nothing."""
-        webhooks.receive(self._context(), headers, body, self._now())
 
     def bounces(self, path: str | os.PathLike[str]) -> list[Bounce]:
         """Read a mail file, a folder, a Maildir or an mbox, and apply what is about our mails."""
@@ -360,13 +289,13 @@ class Project:
         """List every copy that is kept of a person, with its contents and its expiry."""
         return privacy.export(self._context(), who)
 
-    def erase(self, who: str | Iterable[str], *, wait: bool = True) -> Receipt:
+    def erase(self, people: str | Iterable[str], *, wait: bool = True) -> Receipt:
         """Remove people for good. A worker finishes what is left if `completed_at` is None."""
-        return privacy.erase(self._context(), [who] if isinstance(who, str) else who, wait=wait)
+        return privacy.erase(self._context(), _listed(people), wait=wait)
 
-    def suppress(self, people: Iterable[str], *, report: str | None = None) -> SuppressResult:
+    def suppress(self, people: str | Iterable[str], *, report: str | None = None) -> SuppressResult:
         """Stop one report, or all, for these ids or addresses. Queued mail is stopped too."""
-        return consent.add(self._context(), people, report)
+        return consent.add(self._context(), _listed(people), report)
 
     def unsuppress(self, who: str, *, report: str | None = None) -> SuppressResult:
         """Lift a person's suppressions, or only those made for one report. Never an erasure."""
@@ -375,22 +304,6 @@ class Project:
     def suppressions(self, *, report: str | None = None) -> Iterator[Suppression]:
         """Stream the suppressions, or those that stop one report, the oldest first."""
         return consent.list_suppressions(self._context(), report)
-
-    def suppressions_of(self, who: str) -> list[Suppression]:
-        """List the suppressions that stop mail to one person."""
-        return consent.suppressions_of(self._context(), who)
-
-    def preferences(self, token: str) -> Preferences:
-        """Say where the holder of an unsubscribe link's token stands."""
-        return consent.preferences(self._context(), token)
-
-    def unsubscribe(self, token: str, *, everything: bool = False) -> Preferences:
-        """Stop the link's report, or all, for its holder. A repeat changes nothing."""
-        return consent.unsubscribe(self._context(), token, everything=everything)
-
-    def resubscribe(self, token: str) -> Preferences:
-        """Undo the holder's own unsubscribes from the link's report and from all."""
-        return consent.resubscribe(self._context(), token)
 
     def create_token(self, name: str, *, scope: TokenScope | str) -> NewToken:
         """Make a token for the HTTP API. Its secret is in this answer and nowhere else."""
@@ -404,39 +317,13 @@ class Project:
         """End a token at once, on every node."""
         return tokens.revoke(self._context(), name)
 
-    def authenticate(self, secret: str) -> Token | None:
-        """Find the token that has this secret."""
-        return tokens.authenticate(self._context(), secret)
-
-    def sign_in(self, token: str) -> str:
-        """Trade a read or admin token for the secret of a console session."""
-        return sessions.sign_in(self._context(), token)
-
-    def signed_in(self, session: str) -> Token | None:
-        """Find the token behind a session, unless either has ended."""
-        return sessions.signed_in(self._context(), session)
-
-    def sign_out(self, session: str) -> None:
-        """End a session at once, on every node."""
-        sessions.sign_out(self._context(), session)
-
-    def http_limits(self) -> HttpSettings:
-        """Give the rates that the HTTP server allows."""
-        return self._settings.http
-
-    def acting_as(self, actor: str) -> Self:
-        """Give a view for one request, audited under this name. Close the project, not the view."""
-        context = replace(self._context(), actor=actor)
-        view = copy.copy(self)
-        view._adopt(context)
-        return view
-
     def move_ledger(self, url: str) -> MoveResult:
         """Move a SQLite ledger to an empty PostgreSQL database. Then set `database` to `url`."""
         self.close()
         return move(self._settings.database.get_secret_value(), url, self._settings.root)
 
     def close(self) -> None:
+        """Release the ledger. A later call of any method opens it again."""
         with self._opening:
             if self._opened:
                 metering.flush(self._opened)
@@ -474,3 +361,8 @@ class Project:
             if self._opened is None:
                 self._opened = Context.open(self._settings, self._clock)
             return self._opened
+
+
+def _listed(people: str | Iterable[str]) -> Iterable[str]:
+    """A string is one person, though it iterates as its characters."""
+    return [people] if isinstance(people, str) else people

@@ -3,7 +3,7 @@ import re
 import pytest
 from support.composing import composer, frozen, mail_from, parsed
 
-from mailcall.config.settings import LocaleSettings
+from mailcall.config.report import LocaleSettings
 from mailcall.model.errors import TemplateError
 
 STYLE = "<style>td,.a{color:red} @media (max-width:500px){td{color:blue!important}}</style>"

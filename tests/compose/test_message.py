@@ -2,14 +2,12 @@ import re
 from email import message_from_bytes
 from email.header import decode_header, make_header
 
-import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
-from support.composing import NOW, composer, frozen, mail_from, parsed
+from support.composing import NOW, composer, mail_from, parsed
 
 from mailcall.compose.headers import one_line
 from mailcall.model.address import Address
-from mailcall.model.errors import ConfigError
 
 AWKWARD = [
     *("\r\n", "\r", "\n", "\0", "\u2028", "\x85", "\t", " ", '"', "\\", ",", ".", "=", "<a@b.c>"),
@@ -105,9 +103,3 @@ def test_a_report_can_replace_or_drop_an_automatic_header():
     message = parsed(mail_from(composer(headers=headers)))
     assert message.get_all("Auto-Submitted") == ["no"]
     assert "X-Auto-Response-Suppress" not in message
-
-
-@pytest.mark.parametrize("name", ["bcc", "Message-ID", "X Team", "X-A\r\nBcc", ""])
-def test_a_reserved_or_malformed_header_name_is_refused(name):
-    with pytest.raises(ConfigError, match="header"):
-        frozen(headers={name: "x"})

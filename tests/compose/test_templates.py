@@ -30,6 +30,7 @@ def test_what_a_template_sees(source, expected):
     ("source", "cause"),
     [
         ("{{ nmae }}", "'nmae' is not defined. Did you mean 'name'?"),
+        ("{{ space }}", "'space' is not defined. Add it as a column or dataset."),
         ("{{ rows[0].prise }}", "no column 'prise'. Did you mean 'price'?"),
         ("{{ period.start.yaer }}", "Did you mean 'year'?"),
         ("{{ 1 / (name | length - 3) }}", "ZeroDivisionError"),

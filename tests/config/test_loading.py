@@ -6,7 +6,7 @@ import pytest
 
 from mailcall.config import load_settings
 from mailcall.config.problems import keys_of
-from mailcall.config.settings import Section
+from mailcall.config.section import Section
 from mailcall.config.values import parse_duration
 from mailcall.model.address import Address
 from mailcall.model.errors import ConfigError
@@ -94,7 +94,12 @@ def test_a_value_is_never_echoed(load, monkeypatch, key):
         ('data.a = { sql = "select 1" }', "line 9: .*both `url` and `sql`"),
         ('[reports.weekly.data.a]\nsql = """\nfil = 1\n"""\nfil = 1', "line 13: .*mean 'file'"),
         ('headers = { BCC = "a@example.com" }', "line 9: .*controls this header"),
+        ('headers = { Message-ID = "z" }', "line 9: .*controls this header"),
         ('headers = { "X: y" = "z" }', "line 9: .*no space or colon"),
+        ('headers = { "X+Team" = "z" }', "line 9: .*no space or colon"),
+        (r'headers = { "X-A\r\nBcc" = "z" }', "line 9: (?s:.*)no space or colon"),
+        ('headers = { "" = "z" }', "line 9: .*no space or colon"),
+        ("[http]\nper_token = 6000", "line 10: .*and a span"),
         ('[reports."a/b"]', "line 9: reports.a/b: Use up to 64"),
         ("[worker]\nlease = 30", "line 10: .*a number and a unit"),
         ('[worker]\nlease = "0s"', "line 10: .*above zero"),
@@ -108,6 +113,11 @@ def test_a_value_is_never_echoed(load, monkeypatch, key):
 def test_a_mistake_is_told_with_line_and_remedy(load, added, message):
     with pytest.raises(ConfigError, match=f"mailcall.toml.*{message}"):
         load(PROJECT + added)
+
+
+def test_an_automatic_header_can_be_replaced(load):
+    settings = load(PROJECT + 'headers = { Auto-Submitted = "no" }')
+    assert settings.reports["weekly"].headers == {"Auto-Submitted": "no"}
 
 
 def test_a_report_needs_a_body(load):

@@ -10,5 +10,6 @@ from mailcall.cli import main
 
 if __name__ == "__main__":
     file = Path(sys.argv[2], "clock")
-    Project.load = partial(Project.load, clock=lambda: datetime.fromisoformat(file.read_text()))
+    load = partial(Project.load.__func__, clock=lambda: datetime.fromisoformat(file.read_text()))
+    Project.load = classmethod(load)
     main()

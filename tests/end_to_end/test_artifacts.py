@@ -17,7 +17,7 @@ from support.steering import ANN, BOB, CY, Desk
 from mailcall import MailcallError
 from mailcall.config import load_settings
 from mailcall.ledger import artifacts, tables
-from mailcall.ledger.artifacts_stores import Folder
+from mailcall.ledger.stores import Folder
 from mailcall.model.errors import DamagedArtifactError, StoreError
 from mailcall.pipeline import storage
 from mailcall.pipeline.context import Context

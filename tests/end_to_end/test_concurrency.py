@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 import sqlalchemy as sa
-from support.projects import eventually
+from support.servers import wait_until
 from support.smtp import HANG, STORE_THEN_HANG
 
 pytestmark = pytest.mark.usefixtures("on_each_database")
@@ -23,7 +23,7 @@ def freeze(process, daily):
         process.send_signal(signal.SIGCONT)
         return False
 
-    eventually(stopped_without_locks)
+    wait_until(stopped_without_locks)
 
 
 def nobody_writes(daily):

@@ -4,7 +4,7 @@ import os
 import pty
 import subprocess
 import sys
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import pytest
 from support.projects import PERIOD, REPORT
@@ -129,6 +129,20 @@ def test_people_mailed_elsewhere_are_skipped(desk, smtp, is_built):
     assert (marked.listed, marked.matched) == (3, 2 if is_built else None)
     assert smtp.recipients == {CY: 1}
     assert desk.reasons() == {"ann": "mailed_elsewhere", "bob": "mailed_elsewhere"}
+
+
+def test_a_bare_string_marks_one_person(project, desk, smtp):
+    project.write_people(["4", "2", "42"])
+    desk("mark_sent", "42")
+    desk("run", now=True)
+
+    assert desk.reasons() == {"42": "mailed_elsewhere"}
+
+
+@pytest.mark.parametrize("instant", ["0001-01-01T00:00:00+14:00", "9999-12-31T23:00:00-14:00"])
+def test_an_extreme_instant_is_refused(desk, instant):
+    with pytest.raises(MailcallError, match="out of range"):
+        desk("reschedule", to=datetime.fromisoformat(instant))
 
 
 def test_a_planned_run_does_not_hide_trouble_from_status(project, daily, smtp):

@@ -4,7 +4,8 @@ import signal
 from collections import Counter
 
 import pytest
-from support.projects import PERIOD, eventually
+from support.projects import PERIOD
+from support.servers import wait_until
 from support.smtp import HANG, STORE_THEN_HANG
 
 pytestmark = pytest.mark.usefixtures("on_each_database")
@@ -23,7 +24,7 @@ def test_a_restart_mails_the_rest_and_the_run_is_not_done_before(project, daily,
     smtp.script = lambda stage, *_: HANG if stage == "rcpt" and len(smtp.mails) == 3 else None
     process = daily.start()
     smtp.wait_for_hang()
-    eventually(lambda: daily.counts().get("sent") == 3)
+    wait_until(lambda: daily.counts().get("sent") == 3)
     kill(process)
     assert daily.status().state == "sending"
 
@@ -39,7 +40,7 @@ def test_one_hanging_mail_does_not_keep_its_batch_from_being_recorded(project, d
     smtp.script = lambda stage, to, _: HANG if (stage, to) == ("rcpt", everyone[3]) else None
     process = daily.start()
     smtp.wait_for_hang()
-    eventually(lambda: daily.counts() == {"sent": 4, "claimed": 1})
+    wait_until(lambda: daily.counts() == {"sent": 4, "claimed": 1})
     kill(process)
 
     smtp.script = None

@@ -3,7 +3,8 @@
 from collections import Counter
 
 import psutil
-from support.projects import PERIOD, REPORT, eventually
+from support.projects import PERIOD, REPORT
+from support.servers import wait_until
 
 
 def test_children_share_the_connections_and_end_with_a_killed_parent(project, smtp):
@@ -12,12 +13,12 @@ def test_children_share_the_connections_and_end_with_a_killed_parent(project, sm
         mailer={"url": smtp.url, "connections": 8}, worker={"processes": 2, "lease": "3s"}
     )
     parent = project.start("run", REPORT, "--period", PERIOD)
-    (child,) = eventually(psutil.Process(parent.pid).children)
-    eventually(lambda: len(child.net_connections()) == 4)
+    (child,) = wait_until(psutil.Process(parent.pid).children)
+    wait_until(lambda: len(child.net_connections()) == 4)
     assert len(psutil.Process(parent.pid).net_connections()) <= 4
 
     parent.kill()
-    eventually(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE)
+    wait_until(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE)
     run = project.load().run(REPORT, period=PERIOD)
 
     assert run.state == "done"

@@ -59,7 +59,7 @@ def test_news_that_comes_before_our_own_write_outlasts_a_lost_reply(project, dai
 def test_bounces_trip_the_failure_brake(project, daily, smtp):
     project.write_people(6)
     project.configure(mailer={"rate": "4/h"})
-    project.configure_report(brakes={"failure_rate": "30%", "after": 4})
+    project.configure_report(brakes={"failure_rate": "30%", "min_outcomes": 4})
     loaded = project.load()
     loaded.run(REPORT, period=PERIOD)
     assert daily.counts() == {"sent": 4, "pending": 2}

@@ -8,8 +8,8 @@ from contextlib import closing
 import psycopg
 import pytest
 import sqlalchemy as sa
-from support.projects import PERIOD, REPORT, eventually
-from support.servers import LOOPBACK, free_port
+from support.projects import PERIOD, REPORT
+from support.servers import LOOPBACK, free_port, wait_until
 from support.steering import ANN, BOB, CY, NEXT, NEXT_IS_DUE, Desk
 
 from mailcall import MailcallError
@@ -105,7 +105,7 @@ def test_a_failed_copy_moves_nothing(project, half_sent, postgres_url):
 
 def test_refuses_while_a_worker_idles(project, postgres_url):
     project.start("worker")
-    eventually((project.path / ".mailcall/ledger.db-shm").exists)
+    wait_until((project.path / ".mailcall/ledger.db-shm").exists)
     with pytest.raises(MailcallError, match="is in use"):
         project.load().move_ledger(postgres_url)
 

@@ -3,7 +3,7 @@
 from collections import Counter
 
 import pytest
-from support.projects import eventually
+from support.servers import wait_until
 from support.smtp import HANG
 
 
@@ -40,7 +40,7 @@ def test_with_the_queue_emptied_the_run_finishes_and_the_ledger_tells_all(projec
     process = daily.start()
     smtp.wait_for_hang()
     with daily.ledger() as ledger:
-        eventually(
+        wait_until(
             lambda: ledger.exec_driver_sql("delete from messages where receives = 0").rowcount
         )
         ledger.exec_driver_sql("delete from messages")

@@ -59,7 +59,7 @@ def test_a_jump_in_the_audience_holds_the_run_until_it_is_resumed(project, desk)
 def test_many_failures_hold_the_run_until_it_is_resumed(project, desk, smtp):
     project.write_people(60)
     project.configure(mailer={"connections": 1})
-    project.configure_report(brakes={"failure_rate": "20%", "after": 5})
+    project.configure_report(brakes={"failure_rate": "20%", "min_outcomes": 5})
     smtp.script = lambda stage, *_: "550 5.1.1 No such user" if stage == "rcpt" else None
     assert desk("run").reason == "failure_rate"
     failed = desk.counts()["failed"]

@@ -163,6 +163,12 @@ def test_the_policy_waits_until_the_provider_has_answered(project, postmark, clo
     assert loaded.reconcile().decided == 1
 
 
+def test_the_command_exits_with_1_if_the_provider_gives_no_answer(project, postmark, clock):
+    leave_bob_unknown(project, postmark, clock)
+    postmark.get = lambda _request: (503, "The search is down")
+    assert "503" in project.json("reconcile", code=1)["error"]
+
+
 def test_a_search_that_catches_up_prevents_the_resend(project, postmark, clock):
     project.write_people(["bob"])
     project.configure_report(on_unknown="resend", resend_after="1m")

@@ -7,7 +7,8 @@ import pytest
 import sqlalchemy as sa
 from support.clock import FakeClock
 from support.ledger import at_once
-from support.projects import PERIOD, REPORT, eventually
+from support.projects import PERIOD, REPORT
+from support.servers import wait_until
 from support.smtp import STORE_THEN_CLOSE
 from support.steering import ANN, BOB, CY
 
@@ -196,7 +197,7 @@ def test_workers_prune_by_themselves(project, desk, archive):
     with ThreadPoolExecutor() as pool:
         working = pool.submit(project.load(desk.clock).work, stop=stop)
         try:
-            eventually(lambda: archive.rows("deliveries") == [0])
+            wait_until(lambda: archive.rows("deliveries") == [0])
         finally:
             stop.set()
         working.result()

@@ -42,6 +42,26 @@ def test_a_revision_admits_newcomers_and_skips_leavers(project, desk, smtp):
     assert desk.reasons() == {"bob": "left_audience"}
 
 
+def test_somebody_whom_a_revision_mends_is_mailed_at_their_local_time(project, desk, smtp):
+    def write_people(address):
+        rows = [("ann", ANN, "UTC"), ("bob", address, "America/Los_Angeles")]
+        project.write_csv(
+            "people.csv", [{"id": i, "email": to, "name": "", "timezone": z} for i, to, z in rows]
+        )
+
+    project.configure_report(local_time=True)
+    write_people("bob at example.com")
+    desk("run")
+    write_people(BOB)
+    desk("revise")
+    desk.work()
+    assert smtp.recipients == {ANN: 1}
+
+    desk.clock.advance(hours=8)
+    desk.work()
+    assert smtp.recipients == {ANN: 1, BOB: 1}
+
+
 def test_respelled_ids_mail_nobody_twice(project, desk, smtp):
     with desk.in_flight("rcpt"):
         desk("pause")

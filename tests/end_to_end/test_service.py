@@ -9,8 +9,8 @@ from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
-from support.projects import REPORT, eventually
-from support.servers import LOOPBACK, free_port
+from support.projects import REPORT
+from support.servers import LOOPBACK, free_port, wait_until
 from support.smtp import HANG, SmtpServer
 
 CLOCKED = (Path(__file__).with_name("clocked.py"),)
@@ -37,7 +37,7 @@ class Minutely:
 
     def serve_healthily(self):
         process = self.serve()
-        eventually(lambda: process.health().get("status") == 200)
+        wait_until(lambda: process.health().get("status") == 200)
         return process
 
 
@@ -92,7 +92,7 @@ def test_two_services_send_each_mail_and_ping_once(project, database_url, minute
     services = [minutely.serve_healthily() for _ in range(2)]
     for minute in (1, 2):
         minutely.go_to(minute)
-        eventually(lambda count=minute: len(hooks.pings) >= count)
+        wait_until(lambda count=minute: len(hooks.pings) >= count)
     for service in services:
         stop(service)
     assert Counter(smtp.recipients) == Counter(everyone * 2)
@@ -102,17 +102,17 @@ def test_two_services_send_each_mail_and_ping_once(project, database_url, minute
 def test_a_changed_file_is_picked_up_and_a_broken_one_is_not(project, minutely, smtp):
     service = minutely.serve_healthily()
     project.write("mailcall.toml", "password = s3cret")
-    eventually(lambda: service.health()["config"] == "broken")
+    wait_until(lambda: service.health()["config"] == "broken")
     assert service.health()["status"] == 200
     minutely.go_to(1)
     smtp.wait_for(3)
     project.configure()
-    eventually(lambda: service.health()["config"] == "ok")
+    wait_until(lambda: service.health()["config"] == "ok")
     project.configure(mailer={"url": "pigeon://loft"})
-    eventually(lambda: service.health()["config"] == "broken")
+    wait_until(lambda: service.health()["config"] == "broken")
     with SmtpServer() as other:
         project.configure(mailer={"url": other.url})
-        eventually(lambda: service.health()["config"] == "ok")
+        wait_until(lambda: service.health()["config"] == "ok")
         minutely.go_to(2)
         other.wait_for(3)
         log = stop(service)
@@ -130,7 +130,7 @@ def test_a_slow_or_broken_report_holds_up_no_other(project, minutely, smtp, hook
     service = minutely.serve_healthily()
     minutely.go_to(1)
     smtp.wait_for(3)
-    eventually(lambda: hooks.causes)
+    wait_until(lambda: hooks.causes)
     assert service.health()["status"] == 200
     stop(service)
     assert (hooks.causes, sorted(smtp.recipients)) == (["failed"], EVERYONE)
@@ -152,17 +152,17 @@ def test_stopping_finishes_the_mail_in_flight(project, minutely, smtp):
 def test_an_outage_of_the_ledger_shows_and_is_waited_out(project, minutely, smtp):
     project.write(".mailcall", "a file where the ledger's folder belongs")
     service = minutely.serve()
-    eventually(lambda: service.health().get("ledger") == "failing")
+    wait_until(lambda: service.health().get("ledger") == "failing")
     assert service.health()["status"] == 503
     (project.path / ".mailcall").unlink()
-    eventually(lambda: service.health()["status"] == 200)
+    wait_until(lambda: service.health()["status"] == 200)
     with closing(sqlite3.connect(project.path / ".mailcall/ledger.db", timeout=30)) as ledger:
         ledger.execute("alter table runs rename to away")
-        eventually(lambda: service.health()["ledger"] == "failing")
+        wait_until(lambda: service.health()["ledger"] == "failing")
         ledger.execute("alter table away rename to runs")
     minutely.go_to(1)
     smtp.wait_for(3)
-    eventually(lambda: service.health()["status"] == 200)
+    wait_until(lambda: service.health()["status"] == 200)
     stop(service)
 
 

@@ -4,7 +4,7 @@ import signal
 from collections import Counter
 
 import pytest
-from support.projects import eventually
+from support.servers import wait_until
 from support.smtp import CLOSE, HANG, STORE_THEN_HANG
 
 each_signal = pytest.mark.parametrize(
@@ -41,7 +41,7 @@ def test_a_stop_gives_up_on_a_hanging_rcpt_but_awaits_a_final_reply(
     smtp.wait_for_hang(2)
 
     process.send_signal(stop)
-    eventually(lambda: daily.counts() == {"sending": 1, "pending": 2})
+    wait_until(lambda: daily.counts() == {"sending": 1, "pending": 2})
     assert process.poll() is None
 
     smtp.release()

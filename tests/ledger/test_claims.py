@@ -116,6 +116,13 @@ def test_an_intent_that_its_worker_never_learnt_of_is_taken_back(ledger, in_doub
     assert (ledger.standing(run), ledger.phase(run)) == ([("pending", 0)], "open")
 
 
+def test_a_nul_in_an_error_does_not_keep_it_from_being_recorded(ledger, sending):
+    run, claim = sending
+    failure = claims.Settlement(claim, DeliveryState.FAILED, Reason.TEMPLATE_ERROR, "a\0b")
+    ledger.do(claims.settle, [failure])
+    assert ledger.standing(run) == [("failed", 0)]
+
+
 def test_a_late_refusal_fails_the_delivery(ledger, in_doubt):
     run, claim = in_doubt
     ledger.settle(claim, REFUSED)

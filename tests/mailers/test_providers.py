@@ -184,6 +184,13 @@ async def test_each_fault_falls_on_the_account_or_on_the_delivery(server, mailer
     assert (server.sends, server.mails) == (len(expected), [])
 
 
+@only(Resend)
+async def test_a_reply_is_kept_without_its_control_characters(server, mailer):
+    server.script.extend([(400, "a\0b\x1b[2J"), (200, {"id": "a\0b"})])
+    assert (await mailer.send(MAIL, granted)).reply == "400 a b [2J"
+    assert (await mailer.send(MAIL, granted)).provider_id == "a b"
+
+
 async def test_check_proves_the_login_and_sends_nothing(server, mailer):
     assert "logged in" in await mailer.check()
     assert server.mails == []

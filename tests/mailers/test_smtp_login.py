@@ -105,3 +105,11 @@ def test_a_bad_url_is_explained_without_its_password(url, tmp_path):
         create_mailer(MailerSettings.model_construct(url=SecretStr(url)), tmp_path)
 
     assert "hunter2" not in "".join(traceback.format_exception(caught.value))
+
+
+async def test_check_soon_names_the_remedy_for_a_port_that_expects_tls(tmp_path, monkeypatch):
+    monkeypatch.setattr("mailcall.mailers.smtp.mailer._CHECK_SECONDS", 0.1)
+    with SmtpServer(tls="implicit") as server:
+        mailer = create_mailer(MailerSettings(url=server.url.replace("smtps", "smtp")), tmp_path)
+        with pytest.raises(MailerError, match="needs smtps://"):
+            await mailer.check()

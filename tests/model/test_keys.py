@@ -24,6 +24,11 @@ def test_every_part_of_a_send_key_counts():
     assert len(set(keys)) == len(keys)
 
 
+def test_an_id_is_found_as_the_source_spelled_it():
+    assert KEYS.person(" 42.0 ").id_hash == KEYS.id_hash("42")
+    assert KEYS.person("42.5").id_hash == KEYS.id_hash("42.5")
+
+
 def test_an_address_is_found_however_it_is_typed():
     typed = KEYS.person(" Ann <ANN@Bücher.de> ")
     assert typed.address_hash == KEYS.address_hash("ann@xn--bcher-kva.de")

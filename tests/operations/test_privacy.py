@@ -20,7 +20,8 @@ from support.privacy import (
     tables_of,
     write_audience,
 )
-from support.projects import PERIOD, REPORT, eventually
+from support.projects import PERIOD, REPORT
+from support.servers import wait_until
 from support.stages import Node
 from support.steering import BOB, NEXT, NEXT_IS_DUE
 
@@ -189,12 +190,12 @@ def test_a_dead_letter_keeps_nothing_of_its_message(project, desk, app):
     node = Node(project, desk.clock)
     with node.context.database.write() as tx:
         stray = {"scope": node.context.scope.name, "lane": "send", "body": ADDRESS.encode()}
-        tx.execute(tables.messages.insert().values(**stray, visible_at=0, published_at=0))
+        tx.execute(tables.messages.insert().values(**stray, visible_at=0))
     stop = threading.Event()
     with ThreadPoolExecutor() as pool:
         working = pool.submit(app().work, stop=stop)
         try:
-            eventually(lambda: columns_with(project, ["malformed"]) == {"dead_letters.category"})
+            wait_until(lambda: columns_with(project, ["malformed"]) == {"dead_letters.category"})
         finally:
             stop.set()
         working.result()
@@ -274,7 +275,7 @@ def test_a_mail_in_flight_is_waited_for_and_its_reply_is_not_kept(
         assert early.completed_at is None
         assert "worker" in early.waiting_for
         waiting = pool.submit(app.erase, "bob")
-        eventually(lambda: len([e for e in app.audit() if e.action == "erase"]) == 2)
+        wait_until(lambda: len([e for e in app.audit() if e.action == "erase"]) == 2)
         assert not waiting.done()
     assert (waiting.result().id, waiting.result().completed_at) == (early.id, desk.clock())
     assert desk.counts() == {state: 1}
@@ -384,7 +385,7 @@ def test_the_commands_ask_first_and_print_a_receipt_that_names_nobody(project):
     project.load().run(REPORT, period=PERIOD)
     assert "Add --yes" in project.cli("erase", ID, code=2).stderr
     assert DATA in project.cli("export", ID).stdout
-    assert json.loads(project.load().export(ID)[0].model_dump_json())["class"] == "snapshot"
+    assert json.loads(project.load().export(ID)[0].model_dump_json())["kind"] == "snapshot"
     ended = project.cli("erase", ID, ADDRESS, "--yes")
     assert "Completed 20" in ended.stdout
     assert "snapshot 1, delivery 1, attempt 1, outbox 1" in ended.stdout

@@ -78,6 +78,14 @@ def test_one_error_fails_one_person_until_a_revision(project, smtp):
     assert bodies(smtp) == ["about Ann", "about Bob", "about Cy"]
 
 
+def test_an_error_that_is_no_exception_fails_the_build(project, smtp):
+    hook(project, "import asyncio; raise asyncio.CancelledError")
+    ended = project.start("run", REPORT, "--period", PERIOD).finish(timeout=30)
+    assert "CancelledError" in ended.stdout + ended.stderr
+    assert project.load().status(REPORT, period=PERIOD).state == "failed"
+    assert not smtp.mails
+
+
 def test_a_correction_enriches_only_those_who_get_it(project, smtp):
     mailcall = project.load()
     mailcall.run(REPORT, period=PERIOD)

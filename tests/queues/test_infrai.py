@@ -25,10 +25,10 @@ def waits(rig, monkeypatch):
     """The client's pauses in seconds, noted in place of being waited."""
     noted = []
 
-    async def note(span, stop):
+    async def note(stop, span):
         noted.append(span.total_seconds())
 
-    monkeypatch.setattr(infrai_client, "pause", note)
+    monkeypatch.setattr(infrai_client, "wait_at_most", note)
     monkeypatch.setattr(infrai_client, "system_clock", rig.clock)
     return noted
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mailcall.config.settings import ReportSettings
+from mailcall.config.report import ReportSettings
 from mailcall.model.errors import UsageError
 from mailcall.model.period import Period
 from mailcall.schedule import Schedule

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mailcall.config.settings import QuietWindow, ReportSettings
+from mailcall.config.report import ReportSettings
+from mailcall.config.settings import QuietWindow
 from mailcall.schedule import Schedule, quiet_until, zone_of
 
 at = datetime.fromisoformat

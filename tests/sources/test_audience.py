@@ -8,7 +8,7 @@ from decimal import Decimal
 import psycopg
 import pytest
 
-from mailcall.config.settings import ReportSettings
+from mailcall.config.report import ReportSettings
 from mailcall.model.address import Address
 from mailcall.model.errors import MailcallError, SourceError
 from mailcall.model.period import Period

@@ -9,7 +9,7 @@ import xlsxwriter
 
 from mailcall import Period
 from mailcall.compose.codec import pack, unpack
-from mailcall.config.settings import SourceSettings
+from mailcall.config.report import SourceSettings
 from mailcall.model.errors import SourceError
 from mailcall.sources import xlsx_survey
 from mailcall.sources.registry import open_table

@@ -5,7 +5,7 @@ from email import message_from_bytes, policy
 from zoneinfo import ZoneInfo
 
 from mailcall.compose import Composer, Content, freeze
-from mailcall.config.settings import ReportSettings
+from mailcall.config.report import ReportSettings
 from mailcall.model.address import Address
 from mailcall.model.period import Period
 from mailcall.model.rows import Snapshot

@@ -13,12 +13,11 @@ import json
 import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import dataclass
 
 import pytest
 
-import mailcall
+from mailcall.served import ServedProject
 
 REPORT = "daily"
 PERIOD = "2025-03-03"
@@ -124,17 +123,8 @@ class ProjectFolder:
         return self.cli(*arguments, "--json", code=code).json
 
     def load(self, clock=None):
-        """Give a `Project` with the settings as they are now. It is closed after the test."""
-        return self._cleanup.enter_context(mailcall.Project.load(self.path, clock=clock))
-
-
-def eventually(condition, timeout=60):
-    """Wait for something that another process does, and give the condition's value."""
-    deadline = time.monotonic() + timeout
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.02)
-    return value
+        """Give a project with the settings as they are now. It is closed after the test."""
+        return self._cleanup.enter_context(ServedProject.load(self.path, clock=clock))
 
 
 def _merged(old, new):

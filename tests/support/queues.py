@@ -41,7 +41,7 @@ class EmbeddedRig:
 
     def inject(self, body):
         """Put any bytes on the send lane."""
-        row = {"scope": SCOPE, "lane": "send", "visible_at": 0, "published_at": 0, "receives": 0}
+        row = {"scope": SCOPE, "lane": "send", "visible_at": 0, "receives": 0}
         with self.database.write() as tx:
             tx.execute(insert(messages).values(body=body, **row))
 

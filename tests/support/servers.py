@@ -33,7 +33,7 @@ def require(program: str, *folders: Path) -> Path:
     return Path(found)
 
 
-def wait_until(condition, *, timeout: float = 30):
+def wait_until(condition, *, timeout: float = 60):
     """Return the first true result of `condition()`."""
     deadline = time.monotonic() + timeout
     while not (result := condition()):

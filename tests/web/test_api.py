@@ -1,8 +1,10 @@
+from datetime import timedelta
 from functools import partial
 
 import pytest
 from support.projects import PERIOD, REPORT
 
+from mailcall.config.values import Rate
 from mailcall.web.rates import MOST_CALLERS, Allowance
 
 DAILY = f"/v1/reports/{REPORT}"
@@ -17,6 +19,7 @@ def test_a_run_can_be_read_page_by_page(api, admin):
     api.project.run(REPORT, period=PERIOD)
     assert admin("GET", "/v1/reports").json[0]["next_send"]["period"] == "2025-03-04"
     assert admin("GET", f"{DAILY}/calendar?count=2").json[1]["period"] == "2025-03-05"
+    assert admin("GET", f"{DAILY}/calendar?from=2030-01-02").json[0]["period"] == "2030-01-01"
     assert admin("GET", "/v1/runs").json["items"] == [admin("GET", f"{DAILY}/status").json]
     first = admin("GET", f"{DAILY}/deliveries?state=sent&limit=2").json
     last = admin("GET", f"{DAILY}/deliveries?state=sent&cursor={first['next']}").json
@@ -47,7 +50,7 @@ def test_a_person_can_be_explained_exported_and_erased(api, admin):
     ann = {"who": "ann@example.com"}
     assert admin("POST", "/v1/people/explain", ann).json[0]["state"] == "sent"
     assert "Hello Ann" in admin("POST", f"{DAILY}/preview/as-sent", {"recipient": "ann"}).text
-    assert "snapshot" in {each["class"] for each in admin("POST", "/v1/people/export", ann).json}
+    assert "snapshot" in {each["kind"] for each in admin("POST", "/v1/people/export", ann).json}
     assert admin("POST", "/v1/people/erase", {"people": ["ann"]}).json["completed_at"]
     assert "ann@" not in admin("GET", f"{DAILY}/deliveries").text
 
@@ -66,13 +69,26 @@ def test_a_broken_template_is_named(project, admin):
     assert "nmae" in answer.text
 
 
+def test_a_missing_attachment_is_named(project, open_api):
+    project.configure_report(attachments="terms.pdf")
+    api = open_api()
+    answer = api.post(f"{DAILY}/preview", {}, token=api.token("read"))
+    assert answer.refusal == (422, "cannot_render")
+    assert "terms.pdf" in answer.text
+
+
+def test_a_preview_can_be_sent_to_another_address(admin):
+    mail = admin("POST", f"{DAILY}/preview/send", {"send_to": "me@example.com"}).json
+    assert (mail["recipient"], mail["sent_to"]) == ("ann", "me@example.com")
+
+
 def test_bad_input_is_refused_and_changes_nothing(api, admin):
     for path, body in [
         ("/v1/runs?report=a%00", None),
         ("/v1/reports/a%00/status", None),
         ("/v1/runs?cursor=%ff", None),
         (f"/v1/audit?limit={10**30}", None),
-        (f"{DAILY}/calendar?after=9999-12-31T23:59:59Z", None),
+        (f"{DAILY}/calendar?from=9999-12-31T23:59:59Z", None),
         (f"{DAILY}/reschedule", {"period": PERIOD, "to": "0001-01-01T00:00:00+14:00"}),
         (f"{DAILY}/cancel", {"period": PERIOD, "recipeint": "ann"}),
         (f"{DAILY}/cancel?recipient=ann", {"period": PERIOD}),
@@ -86,7 +102,7 @@ def test_bad_input_is_refused_and_changes_nothing(api, admin):
 
 
 def test_each_token_has_its_own_rate(project, open_api):
-    project.configure(http={"per_token": 2})
+    project.configure(http={"per_token": "2/min"})
     api = open_api()
     busy = api.token("read")
     answers = [api.request("GET", "/v1/runs", token=busy) for _ in range(3)]
@@ -97,7 +113,7 @@ def test_each_token_has_its_own_rate(project, open_api):
 
 
 def test_failures_are_limited_without_locking_out_a_good_token(project, open_api):
-    project.configure(http={"failures_per_client": 2})
+    project.configure(http={"failures_per_client": "2/min"})
     api = open_api()
     tokens = ["a", "b", "c", api.token("read")]
     statuses = [api.request("GET", "/v1/runs", token=each).status for each in tokens]
@@ -105,7 +121,7 @@ def test_failures_are_limited_without_locking_out_a_good_token(project, open_api
 
 
 def test_public_routes_are_limited_by_client_but_health_is_not(project, open_api):
-    project.configure(http={"per_client": 1})
+    project.configure(http={"per_client": "1/min"})
     api = open_api()
     assert [api.request("GET", "/unsubscribe/x").status for _ in range(2)] == [404, 429]
     elsewhere = {"X-Forwarded-For": "192.0.2.1"}
@@ -113,12 +129,12 @@ def test_public_routes_are_limited_by_client_but_health_is_not(project, open_api
     assert "ledger" in api.request("GET", "/healthz").json
 
 
-def test_an_allowance_returns_after_a_minute_and_forgets_the_idlest_caller():
-    now = 0
+def test_an_allowance_returns_after_its_span_and_forgets_the_idlest_caller():
+    now, once = 0, Rate(1, timedelta(seconds=90))
     allowance = Allowance(lambda: now)
-    assert [allowance.spend("ann", 1) for _ in range(2)] == [0, 60]
-    now = 60
-    assert [allowance.spend("ann", 1) for _ in range(2)] == [0, 60]
+    assert [allowance.spend("ann", once) for _ in range(2)] == [0, 90]
+    now = 90
+    assert [allowance.spend("ann", once) for _ in range(2)] == [0, 90]
     for caller in range(MOST_CALLERS):
-        allowance.spend(caller, 1)
-    assert allowance.spend("ann", 1) == 0
+        allowance.spend(caller, once)
+    assert allowance.spend("ann", once) == 0

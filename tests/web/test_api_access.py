@@ -60,7 +60,7 @@ def assert_turned_away(client, method, path, token):
 
 @pytest.fixture
 def api(project, open_api):
-    project.configure(http={"failures_per_client": 10_000})
+    project.configure(http={"failures_per_client": "10000/min"})
     return open_api()
 
 
@@ -94,7 +94,7 @@ def test_a_public_node_has_only_the_public_routes(api):
 
 def test_a_tenant_sees_nothing_of_another_in_the_same_database(project, open_api, tmp_path):
     database = f"sqlite:///{tmp_path / 'both.db'}"
-    project.configure(database=database, http={"failures_per_client": 10_000})
+    project.configure(database=database, http={"failures_per_client": "10000/min"})
     with ExitStack() as cleanup:
         folder = ProjectFolder(tmp_path / "other", cleanup)
         folder.configure(database=database, tenant="other")

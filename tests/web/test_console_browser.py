@@ -7,8 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import expect
-from support.projects import REPORT, ProjectFolder, eventually
-from support.servers import LOOPBACK, free_port
+from support.projects import REPORT, ProjectFolder
+from support.servers import LOOPBACK, free_port, wait_until
 from support.smtp import STORE_THEN_CLOSE, SmtpServer
 
 from mailcall.web.server import listening
@@ -51,7 +51,7 @@ def console(site, page):
 def send(site, period, script=None):
     site.smtp.script = script
     site.project.trigger(REPORT, period=period)
-    eventually(lambda: site.project.status(REPORT, period=period).state == "done")
+    wait_until(lambda: site.project.status(REPORT, period=period).state == "done")
 
 
 def press(page, name):

@@ -65,7 +65,7 @@ def mailed(project, open_api):
 
 def test_a_timeline_says_why_and_shows_markup_as_text(mailed):
     reader = Visitor(mailed, "read")
-    for page in (reader.post("people", who=" BOB@example.com"), reader.get("people?who=bob")):
+    for page in (reader.post("people", who=" BOB@example.com"), reader.post("people", who="bob")):
         assert "The mail server says that the address does not exist." in page.text
         assert "Mail to them is stopped" in page.text
         assert f"550 5.1.1 {html.escape(MARKUP)}" in page.text
@@ -104,7 +104,7 @@ def test_erasing_asks_first_and_ends_with_a_receipt(mailed):
     admin = Visitor(mailed, "admin")
     export = admin.post("people/export", who="ann")
     assert export.headers["Content-Disposition"].startswith("attachment")
-    assert {"delivery", "attempt"} <= {copy["class"] for copy in export.json}
+    assert {"delivery", "attempt"} <= {copy["kind"] for copy in export.json}
     assert "cannot be undone" in admin.post("people/erase", who="ann").text
     assert "ann@example.com" in admin.post("people", who="ann").text
     assert "The erasure is complete" in admin.post("people/erase", who="ann", confirmed="yes").text

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from support.projects import PERIOD, REPORT, eventually
-from support.servers import free_port
+from support.projects import PERIOD, REPORT
+from support.servers import free_port, wait_until
 from support.web import Client
 
 from mailcall.model.errors import QueueError
@@ -32,7 +32,7 @@ def test_a_storm_of_repeats_enqueues_one_build_and_mails_each_person_once(api, p
         answers = list(pool.map(lambda _: api.post(RUNS, token=token), range(24)))
     seen = {(each.status, each.json["period"], each.json["state"]) for each in answers}
     assert seen == {(202, PERIOD, "building")}
-    assert eventually(lambda: sql(project, "select lane from messages")) == [("build",)]
+    assert wait_until(lambda: sql(project, "select lane from messages")) == [("build",)]
     assert (len(api.project.audit(REPORT)), mails(project)) == (1, 0)
     api.project.work(drain=True)
     assert api.post(RUNS, token=token).json["state"] == "done"
@@ -124,7 +124,7 @@ def test_a_tick_starts_what_has_fallen_due_once(api, project):
     (run,) = api.post("/v1/tick", {"job": "x"}, token=token).json["runs"]
     assert (run["period"], run["state"]) == ("2025-03-04", "building")
     assert api.post("/v1/tick", token=token).json["runs"] == []
-    assert eventually(lambda: sql(project, "select lane from messages")) == [("build",)]
+    assert wait_until(lambda: sql(project, "select lane from messages")) == [("build",)]
 
 
 def test_an_external_report_is_never_started_but_its_forgotten_period_is_missed(project, open_api):
@@ -138,6 +138,9 @@ def test_an_external_report_is_never_started_but_its_forgotten_period_is_missed(
     api.clock.advance(hours=7)
     (missed,) = api.project.tick().runs
     assert (missed.period, missed.state, missed.reason) == ("2025-03-04", "missed", "not_triggered")
+    assert (
+        "To send it now" in project.cli("status", missed.report, "--period", missed.period).stdout
+    )
     api.post(RUNS, {"period": missed.period}, token=token)
     api.project.work(drain=True)
     assert [(run.state, run.detail) for run in api.project.runs()] == [("done", None)] * 2
@@ -155,7 +158,7 @@ def test_a_real_service_sends_what_is_triggered_and_keeps_no_token(project):
         except ConnectionError:
             return False
 
-    eventually(is_done)
+    wait_until(is_done)
     serve.terminate()
     kept = b"".join(path.read_bytes() for path in project.path.glob(".mailcall/ledger*"))
     listed = project.cli("token", "list").stdout

@@ -2,10 +2,10 @@
 
 import re
 import tempfile
-from base64 import b64encode
 from html import escape
 from pathlib import Path
 
+from mailcall.model.inline_images import with_images
 from mailcall.model.results import Preview
 
 _AFTER_DOCTYPE = re.compile(r"\A(\s*<!doctype[^>]*>)?", re.IGNORECASE)
@@ -15,11 +15,10 @@ _NO_SCRIPTS = """<meta http-equiv="Content-Security-Policy" content="script-src 
 
 def write_page(mail: Preview) -> Path:
     """Write a temporary file that only its owner can read. It stays, for the browser to load."""
-    page = mail.html or f'<pre style="white-space: pre-wrap">{escape(mail.text)}</pre>'
-    for file in mail.attachments:
-        if file.content_id:
-            url = f"data:{file.content_type};base64,{b64encode(file.data).decode()}"
-            page = page.replace(f"cid:{file.content_id}", url)
+    if mail.html:
+        page = with_images(mail.html, mail.attachments)
+    else:
+        page = f'<pre style="white-space: pre-wrap">{escape(mail.text)}</pre>'
     page = _AFTER_DOCTYPE.sub(rf"\1{_NO_SCRIPTS}", page, count=1)
     with tempfile.NamedTemporaryFile(prefix="mailcall-", suffix=".html", delete=False) as out:
         out.write(page.encode("utf-8-sig"))  # The BOM names the encoding, whatever the HTML says.

@@ -1,18 +1,18 @@
 """Commands with which an operator steers a run."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from mailcall.cli.options import Json, Period, Recipient, Report, confirm, load_project
 from mailcall.cli.output import print_json, print_table, say
 from mailcall.cli.runs import print_run
-from mailcall.model.states import MAY_HAVE_IT
+from mailcall.model.clock import parse_instant
+from mailcall.model.states import MAY_HAVE_IT, Resolution
 
 if TYPE_CHECKING:
     from mailcall.model.results import AuditEntry, RunResult, RunStatus
-from mailcall.model.clock import parse_instant
 
 app = typer.Typer()
 
@@ -103,7 +103,7 @@ def revise(
     project = load_project(context)
     if resend and not yes:
         run = project.status(report, period=period)
-        _confirm_correction(run)
+        confirm(f"This would mail up to {_reached(run):,} people again for {report} {run.period}.")
         period = run.period  # A newer run may be built while the question is open.
     result = project.revise(report, period=period, resend=resend)
     _report(result, f"Mails that will go out as version {result.version}: {result.changed:,}", json)
@@ -135,7 +135,7 @@ def resolve(
     context: typer.Context,
     report: Report,
     resolution: Annotated[
-        Literal["sent", "resend", "failed"],
+        Resolution,
         typer.Option("--as", case_sensitive=False, help="`resend` risks a duplicate."),
     ],
     period: Period = None,
@@ -179,10 +179,6 @@ def audit(
         print_table(("at", "actor", "action", "report", "period", "recipient", "detail"), rows)
     else:
         say("The audit trail has no such entries.")
-
-
-def _confirm_correction(run: "RunStatus") -> None:
-    confirm(f"This would mail up to {_reached(run):,} people again for {run.report} {run.period}.")
 
 
 def _whom(entry: "AuditEntry") -> str | None:

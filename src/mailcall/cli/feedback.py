@@ -42,10 +42,11 @@ def reconcile(
     done = load_project(context).reconcile(log=log)
     if json:
         print_json(done)
-        return
-    say(
-        f"{done.settled:,} proved sent, {done.decided:,} decided by on_unknown, "
-        f"{done.unknown:,} still unknown."
-    )
-    if done.error:
-        say(f"The provider gave no answer: {done.error}", err=True)
+    else:
+        say(
+            f"{done.settled:,} proved sent, {done.decided:,} decided by on_unknown, "
+            f"{done.unknown:,} still unknown."
+        )
+        if done.error:
+            say(f"The provider gave no answer: {done.error}", err=True)
+    raise typer.Exit(1 if done.error else 0)

@@ -16,6 +16,7 @@ _DECIDE = "To send it anyway: {resume}\nTo drop it: {cancel}"
 _NEXT_STEPS: dict[Reason | None, str] = {
     Reason.BUILD_ERROR: "Nothing was sent. Mend the cause, then: {run}",
     Reason.CATCH_UP: "It was passed over, and nothing was sent. To send it now: {run}",
+    Reason.NOT_TRIGGERED: "Check the outside trigger. Nothing was sent. To send it now: {run}",
     Reason.TOO_LATE: f"If this ledger is a restored backup, read the runbook first.\n{_DECIDE}",
     Reason.OVERLAP: _DECIDE,
     Reason.ID_KIND_CHANGED: _DECIDE,

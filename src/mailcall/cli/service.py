@@ -36,10 +36,11 @@ def serve(
     """Send every period on time: scheduler, worker, alerts and HTTP."""
     logs.start()
     stop = _LoggedInterruption().stop
-    project = load_project(context)
 
+    from mailcall.served import ServedProject
     from mailcall.web.server import listening
 
+    project = context.with_resource(ServedProject.load(context.obj))
     with listening(project, host, port, public_only=public_only):
         project.serve(stop=stop)
 

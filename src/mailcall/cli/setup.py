@@ -112,7 +112,7 @@ def preview(
 def calendar(
     context: typer.Context,
     report: Report,
-    after: Annotated[
+    from_: Annotated[
         str | None, typer.Option("--from", metavar="INSTANT", help="Start here. Default: now.")
     ] = None,
     count: Annotated[int, typer.Option(metavar="N", help="How many sends.")] = 5,
@@ -122,8 +122,8 @@ def calendar(
     json: Json = False,
 ) -> None:
     """List the next sends."""
-    start = None if after is None else parse_instant(after)
-    sends = load_project(context).calendar(report, after=start, count=count, zone=zone)
+    start = None if from_ is None else parse_instant(from_)
+    sends = load_project(context).calendar(report, from_=start, count=count, zone=zone)
     if json:
         print_json(sends)
     else:

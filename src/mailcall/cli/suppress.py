@@ -61,6 +61,6 @@ def remove(context: typer.Context, who: Who, report: OnlyReport = None, json: Js
 def list_suppressions(
     context: typer.Context, report: OnlyReport = None, json: JsonLines = False, as_csv: Csv = False
 ) -> None:
-    """List the suppressions, the oldest first. An empty report means all."""
+    """List the suppressions, the oldest first. A row with no report stops all."""
     find = partial(load_project(context).suppressions, report=report)
     print_rows(("who", "report", "reason", "at"), find, as_json=json, as_csv=as_csv)

@@ -6,8 +6,8 @@ from jinja2 import Environment, nodes
 
 from mailcall.compose.files import type_of
 from mailcall.compose.sandbox import Sandbox, search_paths
-from mailcall.config.settings import AttachmentSettings
-from mailcall.model.errors import ConfigError, MailcallError, TemplateError
+from mailcall.config.report import AttachmentSettings
+from mailcall.model.errors import TemplateError
 from mailcall.model.mail import MAX_ATTACHMENT_BYTES
 
 IMAGE = "image"
@@ -18,11 +18,7 @@ Read = Callable[[str], bytes]
 def static_files(
     attachments: Iterable[AttachmentSettings], read: Read, where: str
 ) -> list[tuple[str, bytes]]:
-    return [
-        (each.name, _first_of([each.file], read, where, ConfigError))
-        for each in attachments
-        if each.file
-    ]
+    return [(each.name, _first_of([each.file], read, where)) for each in attachments if each.file]
 
 
 def images(templates: Mapping[str, str], read: Read) -> dict[str, bytes]:
@@ -33,7 +29,7 @@ def images(templates: Mapping[str, str], read: Read) -> dict[str, bytes]:
         for path, where in _calls(sandbox, name, source) if IMAGE in source else ():
             if not type_of(path).startswith("image/"):
                 raise TemplateError(f"{where}: {path} is not an image. Use PNG, JPEG or GIF.")
-            data = _first_of(search_paths(path, name), read, where, TemplateError)
+            data = _first_of(search_paths(path, name), read, where)
             if found.setdefault(path, data) != data:
                 raise TemplateError(
                     f"{where}: another template means a different file by {path}. Rename one."
@@ -61,20 +57,24 @@ def _calls(environment: Environment, name: str, source: str) -> Iterator[tuple[s
                     )
 
 
-def _first_of(paths: list[str], read: Read, where: str, fault: type[MailcallError]) -> bytes:
+def _first_of(paths: list[str], read: Read, where: str) -> bytes:
     for path in paths:
         try:
             data = read(path)
         except FileNotFoundError:
             continue
         except OSError as error:
-            raise fault(f"{where}: cannot read {path}: {error.strerror or error}.") from None
+            raise TemplateError(
+                f"{where}: cannot read {path}: {error.strerror or error}."
+            ) from None
         if not data:
-            raise fault(f"{where}: {path} is empty. Save it again, or leave it out.")
+            raise TemplateError(f"{where}: {path} is empty. Save it again, or leave it out.")
         if len(data) > MAX_ATTACHMENT_BYTES:
-            raise fault(
+            raise TemplateError(
                 f"{where}: {path} has {len(data):,} bytes, and the limit is "
                 f"{MAX_ATTACHMENT_BYTES:,}. Make it smaller, or link to it."
             )
         return data
-    raise fault(f"{where}: there is no file {' or '.join(paths)}. Create it, or mend the path.")
+    raise TemplateError(
+        f"{where}: there is no file {' or '.join(paths)}. Create it, or mend the path."
+    )

@@ -6,6 +6,7 @@ from traceback import walk_tb
 from typing import Any, cast
 
 import jinja2
+from jinja2.defaults import DEFAULT_NAMESPACE
 from jinja2.runtime import Context
 from jinja2.utils import missing
 
@@ -51,7 +52,9 @@ def _place(template: jinja2.Template, error: Exception) -> str:
 def _cause(error: Exception, names: dict[str, Any]) -> str:
     if isinstance(error, MissingNameError):
         if error.owner is missing:
-            return f"{error.name!r} is not defined.{did_you_mean(error.name, names)}"
+            # Or a source without `name` would be offered Jinja's `namespace`.
+            nearest = did_you_mean(error.name, names.keys() - DEFAULT_NAMESPACE.keys())
+            return f"{error.name!r} is not defined.{nearest or ' Add it as a column or dataset.'}"
         if isinstance(error.owner, dict):
             nearest = did_you_mean(error.name, map(str, error.owner))
             return f"there is no column {error.name!r}.{nearest}"

@@ -9,11 +9,10 @@ from mailcall.compose import assets
 from mailcall.compose.bodies import prepare_bodies
 from mailcall.compose.components.lines import require_matplotlib
 from mailcall.compose.content import Content
-from mailcall.compose.headers import check_custom_name
 from mailcall.compose.sandbox import Sandbox, search_paths
 from mailcall.compose.unsubscribe import refuse_use_of_link
-from mailcall.config.settings import LocaleSettings, ReportSettings
-from mailcall.model.errors import ConfigError, TemplateError
+from mailcall.config.report import LocaleSettings, ReportSettings
+from mailcall.model.errors import TemplateError
 from mailcall.model.period import Period
 from mailcall.model.rows import Row
 
@@ -32,10 +31,6 @@ def freeze(
     previous: Period | None = None,
 ) -> Content:
     """`read` takes a path relative to the project, and raises OSError."""
-    if not (report.html or report.text):
-        raise ConfigError(f"The report {name!r} has no body. Give it `html`, `text` or both.")
-    for header in report.headers:
-        check_custom_name(header)
     collector = _Collector(read)
     setting = f"mailcall.toml: reports.{name}"
     own_link = report.unsubscribe_url

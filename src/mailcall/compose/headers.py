@@ -4,7 +4,6 @@ import re
 from binascii import b2a_base64
 
 from mailcall.model.address import Address
-from mailcall.model.errors import ConfigError
 
 MAX_LINE = 998
 _FOLD_AT = 76  # the limit for a line with encoded words; others may have 78
@@ -14,23 +13,6 @@ _BREAKS = re.compile("[\x00-\x20\x7f-\x9f\u2028\u2029]+")
 _ENCODED_WORD_START = re.compile(r"=\?[^?]*\?[bBqQ]\?")
 _ATOMS = re.compile(r"[A-Za-z0-9 !#$%&'*+/=?^_`{|}~-]+")
 _WORDS = re.compile(r"[A-Za-z' -]+")
-_CUSTOM_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,59}")
-_RESERVED = re.compile(
-    r"from|to|cc|bcc|reply-to|subject|date|message-id|mime-version"
-    r"|content-(type|transfer-encoding)",
-    re.IGNORECASE,
-)
-
-
-def check_custom_name(name: str) -> None:
-    if not _CUSTOM_NAME.fullmatch(name):
-        raise ConfigError(
-            f"mailcall.toml: {name!r} is not a header name. Use up to 60 letters, digits or dashes."
-        )
-    if _RESERVED.fullmatch(name):
-        raise ConfigError(
-            f"mailcall.toml: the header {name!r} is Mailcall's to set. Remove it from `headers`."
-        )
 
 
 def one_line(text: str) -> str:

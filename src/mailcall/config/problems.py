@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, get_args, get_origin
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from mailcall.config.settings import Section, Settings
+from mailcall.config.section import Section
+from mailcall.config.settings import Settings
 from mailcall.model.errors import ConfigError, did_you_mean
 
 KeyPath = tuple[str, ...]

@@ -40,11 +40,11 @@ _DATE_AND_TIME = re.compile(r"(?:19|2\d)\d\d-\d\d-\d\d[T ]\d\d:\d\d.*")
 _PERCENTAGE = re.compile(r"(\d{1,6}(?:\.\d{1,6})?)\s*%")
 _RATE = re.compile(r"(\d{1,9}|\d{1,3}(?:[,_]\d{3}){1,2})\s*(?:/|per\s|an?\s|every\s)\s*(\S.*)")
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
-_HEADER_NAME = re.compile(r"[!-9;-~]{1,76}")  # RFC 5322, section 3.6.8
+# A longer name leaves no room for an encoded word on its line.
+_HEADER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,59}")
 _TEMPLATE_NAMES = ("period", "report", "unsubscribe_url")
 _JINJA_WORDS = ("true", "false", "none", "self", "loop")
 _OWN_HEADERS = (
-    "auto-submitted",
     "bcc",
     "cc",
     "date",
@@ -60,7 +60,7 @@ _OWN_HEADERS = (
 
 @dataclass(frozen=True, slots=True)
 class Rate:
-    """At most `count` mails in any span of the length `per`."""
+    """At most `count` mails, or requests, in a span of the length `per`."""
 
     count: int
     per: timedelta
@@ -130,7 +130,7 @@ def fold_word(value: object) -> object:
     return re.sub(r"[ -]", "_", value.strip().lower()) if isinstance(value, str) else value
 
 
-def as_list(value: object) -> object:
+def _as_list(value: object) -> object:
     """Let one entry stand for a list of one."""
     return [value] if isinstance(value, str | dict) else value
 
@@ -237,7 +237,9 @@ def _dataset_name(name: str) -> str:
 
 def _header_name(name: str) -> str:
     if not _HEADER_NAME.fullmatch(name):
-        raise ValueError("Use up to 76 ASCII characters, with no space or colon, like X-Campaign.")
+        raise ValueError(
+            "Use up to 60 letters, digits and dashes, with no space or colon, like X-Campaign."
+        )
     if name.lower() in _OWN_HEADERS or name.lower().startswith(("content-", "resent-")):
         raise ValueError(
             "Mailcall controls this header. Remove it; "
@@ -296,6 +298,8 @@ def _not_boolean(value: object) -> object:
         raise ValueError("Write a whole number.")
     return value
 
+
+ONE_OR_MANY = BeforeValidator(_as_list)
 
 Count = Annotated[int, BeforeValidator(_not_boolean)]
 Cron = Annotated[str, AfterValidator(_cron)]

@@ -1,4 +1,7 @@
-"""The database that says what is due and what became of it. All of our SQL is in this package."""
+"""The database that says what is due and what became of it.
+
+All of our SQL is in this package, except the embedded queue's.
+"""
 
 from pathlib import Path
 

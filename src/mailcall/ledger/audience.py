@@ -7,10 +7,10 @@ import sqlalchemy as sa
 from mailcall.ledger import artifacts, runs
 from mailcall.ledger.database import Transaction
 from mailcall.ledger.runs import Run
-from mailcall.ledger.selectors import NOT_BEGUN, in_state
+from mailcall.ledger.selectors import in_state
 from mailcall.ledger.sql import among, large_cache, one_of, unindexed
 from mailcall.ledger.tables import PARKED, deliveries, snapshots
-from mailcall.model.states import MAY_HAVE_IT, DeliveryState, Reason
+from mailcall.model.states import MAY_HAVE_IT, NOT_BEGUN, DeliveryState, Reason
 
 # What other templates or other data may mend.
 _MENDABLE = (
@@ -22,11 +22,7 @@ _MENDABLE = (
 
 def admit(tx: Transaction, run: Run, version_id: int) -> None:
     """Make a delivery for each snapshot that has none yet."""
-    deliver_at: sa.ColumnElement[int] = snapshots.c.deliver_at
-    if run.moved_to is not None:
-        deliver_at = sa.literal(run.moved_to)
-    if run.immediate:
-        deliver_at = sa.case((deliver_at > tx.now, tx.now), else_=deliver_at)
+    deliver_at = _send_time(tx, run)
     columns = {
         **{column.name: column for column in snapshots.c if column.name not in ("id", "data")},
         "run_id": sa.literal(run.id),
@@ -140,6 +136,12 @@ def _staged(tx: Transaction, version_id: int) -> sa.ColumnElement[bool]:
     return sa.and_(within, snapshots.c.version_id + 0 == version_id)
 
 
+def _send_time(tx: Transaction, run: Run) -> sa.ColumnElement[int]:
+    """A snapshot's own, unless the operator has chosen another for the run."""
+    deliver_at = snapshots.c.deliver_at if run.moved_to is None else sa.literal(run.moved_to)
+    return sa.case((deliver_at > tx.now, tx.now), else_=deliver_at) if run.immediate else deliver_at
+
+
 def _due(run: Run, deliver_at: sa.ColumnElement[int]) -> sa.ColumnElement[int]:
     return deliver_at if run.released is None else sa.literal(PARKED)
 
@@ -214,6 +216,10 @@ def _repoint(tx: Transaction, run: Run, version_id: int, which: sa.ColumnElement
         "detail",
     )
     was_in_line = one_of(deliveries.c.state, *NOT_BEGUN)
+    # A row that was skipped at its build never got a local time.
+    was_skipped = one_of(deliveries.c.state, DeliveryState.SKIPPED)
+    deliver_at = sa.case((was_skipped, _send_time(tx, run)), else_=deliveries.c.deliver_at)
+    due_at = sa.case((was_in_line, deliveries.c.due_at), else_=_due(run, deliver_at))
     tx.execute(
         deliveries.update()
         .where(
@@ -223,11 +229,7 @@ def _repoint(tx: Transaction, run: Run, version_id: int, which: sa.ColumnElement
         )
         .values({name: snapshots.c[name] for name in taken})
         .values(claim=None, lease_until=None, rescues=0, strikes=0, forgiven=deliveries.c.attempts)
-        .values(
-            due_at=sa.case(
-                (was_in_line, deliveries.c.due_at), else_=_due(run, deliveries.c.deliver_at)
-            )
-        )
+        .values(deliver_at=deliver_at, due_at=due_at)
     )
 
 

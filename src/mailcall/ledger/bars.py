@@ -6,10 +6,10 @@ import sqlalchemy as sa
 
 from mailcall.ledger import suppressions
 from mailcall.ledger.database import Transaction
-from mailcall.ledger.selectors import NOT_BEGUN, in_state
+from mailcall.ledger.selectors import in_state
 from mailcall.ledger.sql import among, one_of
 from mailcall.ledger.tables import deliveries
-from mailcall.model.states import UNSETTLED, DeliveryState, Reason
+from mailcall.model.states import NOT_BEGUN, UNSETTLED, DeliveryState, Reason
 
 _WHY = sa.func.coalesce(deliveries.c.barred, suppressions.REASON)
 IS_BARRED = _WHY.is_not(None)

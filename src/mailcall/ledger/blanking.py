@@ -22,25 +22,23 @@ from mailcall.ledger.tables import (
     snapshots,
     suppressions,
 )
-from mailcall.model.results import CopyClass
-from mailcall.model.states import DeliveryState, Reason
+from mailcall.model.results import CopyKind
+from mailcall.model.states import IN_FLIGHT, DeliveryState, Reason
 
-_IN_FLIGHT = (DeliveryState.CLAIMED, DeliveryState.SENDING)
-
-_BY_DELIVERY: Sequence[tuple[CopyClass, sa.Column[int], Mapping[str, str | None]]] = (
-    (CopyClass.DELIVERY, deliveries.c.id, {"recipient": "", "email": "", "detail": None}),
-    (CopyClass.ATTEMPT, attempts.c.delivery_id, {"reply": None, "provider_id": None}),
-    (CopyClass.EVENT, events.c.delivery_id, {"detail": None}),
+_BY_DELIVERY: Sequence[tuple[CopyKind, sa.Column[int], Mapping[str, str | None]]] = (
+    (CopyKind.DELIVERY, deliveries.c.id, {"recipient": "", "email": "", "detail": None}),
+    (CopyKind.ATTEMPT, attempts.c.delivery_id, {"reply": None, "provider_id": None}),
+    (CopyKind.EVENT, events.c.delivery_id, {"detail": None}),
 )
 _BY_HASH = (
-    (CopyClass.SUPPRESSION, suppressions, {"who": None}),
-    (CopyClass.AUDIT, audit, {"detail": None}),
+    (CopyKind.SUPPRESSION, suppressions, {"who": None}),
+    (CopyKind.AUDIT, audit, {"detail": None}),
 )
 
 
 def blank(
     tx: Transaction, scope: Scope, hashes: Hashes, snapshot_ids: Sequence[int]
-) -> tuple[Counter[CopyClass], int]:
+) -> tuple[Counter[CopyKind], int]:
     """Give how many copies went, and how many of their mails a worker still holds."""
     erasures.exclude_builds(tx, scope)
     theirs = deliveries.update().where(people.is_their_delivery(scope, hashes))
@@ -50,7 +48,7 @@ def blank(
     ids = [row.id for row in barred]
     # A claim is left to its worker, whose intent will fail. That tells us when it has let go.
     bars.enforce_on(tx, [row.id for row in barred if row.state is DeliveryState.PENDING])
-    in_flight = {row.send_key for row in barred if row.state in _IN_FLIGHT}
+    in_flight = {row.send_key for row in barred if row.state in IN_FLIGHT}
 
     removed = _blank_snapshots(tx, hashes, snapshot_ids, in_flight)
     for kind, column, blanks in _BY_DELIVERY:
@@ -62,8 +60,8 @@ def blank(
     ruled = overrides.delete().where(
         overrides.c.run_id.in_(people.runs_of(scope)), overrides.c.hash.in_(hashes)
     )
-    removed[CopyClass.OVERRIDE] = tx.execute(ruled).rowcount
-    removed[CopyClass.QUOTE] = quotes.strike(tx, scope, hashes)
+    removed[CopyKind.OVERRIDE] = tx.execute(ruled).rowcount
+    removed[CopyKind.QUOTE] = quotes.strike(tx, scope, hashes)
     return removed, len(in_flight)
 
 
@@ -74,7 +72,7 @@ def _clearing(table: sa.Table, blanks: Mapping[str, str | None]) -> sa.Update:
 
 def _blank_snapshots(
     tx: Transaction, hashes: Hashes, ids: Sequence[int], in_flight: Collection[str]
-) -> Counter[CopyClass]:
+) -> Counter[CopyKind]:
     # A build that started again may have given one of these ids to somebody else.
     theirs = sa.and_(among(snapshots.c.id, "ids"), people.has_hash(snapshots, hashes))
     chosen = {"ids": list(ids)}
@@ -90,4 +88,4 @@ def _blank_snapshots(
     unused = [row for row in tx.execute(large, chosen).all() if row.send_key not in in_flight]
     for version_id, send_key in unused:
         artifacts.doom(tx, version_id, [send_key])
-    return Counter({CopyClass.SNAPSHOT: blanked, CopyClass.ARTIFACT: len(unused)})
+    return Counter({CopyKind.SNAPSHOT: blanked, CopyKind.ARTIFACT: len(unused)})

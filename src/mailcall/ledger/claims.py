@@ -18,7 +18,8 @@ from mailcall.ledger.sql import among, later, one_of
 from mailcall.ledger.tables import Phase, attempts, deliveries, snapshots
 from mailcall.ledger.tables import runs as runs_table
 from mailcall.model.outcome import Outcome, Verdict
-from mailcall.model.states import DeliveryState, Reason
+from mailcall.model.states import IN_FLIGHT, DeliveryState, Reason
+from mailcall.model.text import storable
 
 
 class Claim(NamedTuple):
@@ -58,7 +59,7 @@ def _about_its_run(condition: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
     return query.correlate(deliveries).scalar_subquery()
 
 
-_IN_FLIGHT = one_of(deliveries.c.state, DeliveryState.CLAIMED, DeliveryState.SENDING)
+_IN_FLIGHT = one_of(deliveries.c.state, *IN_FLIGHT)
 _OURS = sa.and_(among(deliveries.c.id, "ids"), among(deliveries.c.claim, "tokens"), _IN_FLIGHT)
 _MAY_SEND = sa.and_(
     _about_its_run(sa.and_(runs.IS_SENDABLE, runs_table.c.version_id == deliveries.c.version_id)),
@@ -254,6 +255,8 @@ def rescue(tx: Transaction, scope: Scope) -> int:
 def _settle_setback(tx: Transaction, settlement: Settlement) -> None:
     claim, outcome = settlement.claim, settlement.outcome
     spent = outcome is not None and outcome.verdict is not Verdict.HELD
+    # A template's error may quote a cell, and a NUL would fail this whole commit on PostgreSQL.
+    detail = settlement.detail and storable(settlement.detail)
     due_at: int | sa.ColumnElement[int] = tx.now + settlement.retry_in
     if settlement.state is DeliveryState.PENDING:  # It may have been rescheduled while in flight.
         due_at = later(deliveries.c.deliver_at, due_at)
@@ -263,7 +266,7 @@ def _settle_setback(tx: Transaction, settlement: Settlement) -> None:
         .values(
             state=settlement.state,
             reason=settlement.reason,
-            detail=sa.case((_ERASED, None), else_=settlement.detail),
+            detail=sa.case((_ERASED, None), else_=detail),
             due_at=due_at,
             attempts=claim.attempts + spent,
             claim=None,

@@ -19,11 +19,11 @@ from mailcall.ledger.tables import (
     suppressions,
     versions,
 )
-from mailcall.model.results import CopyClass, format_instant
+from mailcall.model.results import CopyKind, format_instant
 
 
 class Held(NamedTuple):
-    kind: CopyClass
+    kind: CopyKind
     place: str
     run_id: int | None
     contents: dict[str, Any]
@@ -45,17 +45,17 @@ def records(tx: Transaction, scope: Scope, hashes: Hashes) -> Iterator[Held]:
     theirs = people.is_their_delivery(scope, hashes)
     run = deliveries.c.run_id
     sources = (
-        (CopyClass.DELIVERY, deliveries, run, theirs,
+        (CopyKind.DELIVERY, deliveries, run, theirs,
          ("recipient", "email", "state", "reason", "detail", "deliver_at")),
-        (CopyClass.ATTEMPT, attempts, run, theirs & (attempts.c.delivery_id == deliveries.c.id),
+        (CopyKind.ATTEMPT, attempts, run, theirs & (attempts.c.delivery_id == deliveries.c.id),
          ("at", "verdict", "reason", "reply", "provider_id")),
-        (CopyClass.EVENT, events, run, theirs & (events.c.delivery_id == deliveries.c.id),
+        (CopyKind.EVENT, events, run, theirs & (events.c.delivery_id == deliveries.c.id),
          ("at", "source", "kind", "detail")),
-        (CopyClass.SUPPRESSION, suppressions, sa.null(), people.has_hash(suppressions, hashes),
+        (CopyKind.SUPPRESSION, suppressions, sa.null(), people.has_hash(suppressions, hashes),
          ("at", "who", "report", "reason")),
-        (CopyClass.OVERRIDE, overrides, overrides.c.run_id, overrides.c.hash.in_(hashes),
+        (CopyKind.OVERRIDE, overrides, overrides.c.run_id, overrides.c.hash.in_(hashes),
          ("barred", "deliver_at")),
-        (CopyClass.AUDIT, audit, audit.c.run_id, people.has_hash(audit, hashes),
+        (CopyKind.AUDIT, audit, audit.c.run_id, people.has_hash(audit, hashes),
          ("at", "actor", "action", "detail")),
     )  # fmt: skip
     for kind, table, its_run, which, names in sources:
@@ -67,7 +67,7 @@ def records(tx: Transaction, scope: Scope, hashes: Hashes) -> Iterator[Held]:
                     contents[name] = format_instant(to_instant(contents[name]))
             yield Held(kind, table.name, run_id, contents)
     for quote in quotes.find(tx, scope, hashes):
-        yield Held(CopyClass.QUOTE, quote.column.table.name, quote.run_id, {"text": quote.text})
+        yield Held(CopyKind.QUOTE, quote.column.table.name, quote.run_id, {"text": quote.text})
 
 
 def frozen(tx: Transaction, scope: Scope, hashes: Hashes) -> list[Frozen]:

@@ -1,4 +1,4 @@
-"""Connections and transactions: the one place that knows how SQLite and PostgreSQL differ."""
+"""Connections and transactions, on SQLite and PostgreSQL."""
 
 import asyncio
 import os

@@ -16,7 +16,7 @@ from mailcall.ledger.tables import PARKED, Phase, attempts, deliveries, snapshot
 from mailcall.ledger.tables import runs as runs_table
 from mailcall.model.keys import Person
 from mailcall.model.results import Attempt, Delivery
-from mailcall.model.states import DeliveryState, Reason
+from mailcall.model.states import IN_FLIGHT, DeliveryState, Reason
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +50,7 @@ _RUN = sa.bindparam("run", type_=sa.BigInteger)
 _COUNTS = sa.select(
     *(sa.select(sa.func.count()).where(in_state(_RUN, s)).scalar_subquery() for s in DeliveryState)
 )
-_ANY_IN_FLIGHT = sa.select(any_in(_RUN, DeliveryState.CLAIMED, DeliveryState.SENDING))
+_ANY_IN_FLIGHT = sa.select(any_in(_RUN, *IN_FLIGHT))
 _FIRST_IN_LINE = (
     sa.select(deliveries.c.due_at, deliveries.c.deliver_at)
     .where(in_state(_RUN, DeliveryState.PENDING))

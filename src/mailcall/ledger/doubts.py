@@ -7,10 +7,11 @@ import sqlalchemy as sa
 from mailcall.ledger import bars
 from mailcall.ledger.database import Transaction
 from mailcall.ledger.scope import Scope
+from mailcall.ledger.selectors import IS_UNPROVEN
 from mailcall.ledger.sql import among, one_of
 from mailcall.ledger.tables import VersionState, attempts, deliveries, runs, snapshots, versions
 from mailcall.model.outcome import Verdict
-from mailcall.model.states import DeliveryState, Reason
+from mailcall.model.states import DeliveryState
 
 _IS_UNKNOWN = one_of(deliveries.c.state, DeliveryState.UNKNOWN)
 
@@ -27,8 +28,8 @@ class Doubt(NamedTuple):
     ask_at: int | None
 
 
-class Standing(NamedTuple):
-    may_replay: bool
+class Replay(NamedTuple):
+    is_safe: bool
     is_stopped: bool
     """Its run is paused or held, which may pass."""
 
@@ -70,7 +71,7 @@ def was_asked(*, after: int = 0) -> sa.ColumnElement[bool]:
     return deliveries.c.asked_at - deliveries.c.due_at >= after
 
 
-def standing(tx: Transaction, doubt: Doubt, *, account: int, window: int) -> Standing:
+def replay_of(tx: Transaction, doubt: Doubt, *, account: int, window: int) -> Replay:
     """A replay is safe if the account still knows the key, and the mail is the one that it saw."""
     of_another_version = sa.exists().where(
         attempts.c.delivery_id == deliveries.c.id,
@@ -87,7 +88,7 @@ def standing(tx: Transaction, doubt: Doubt, *, account: int, window: int) -> Sta
         .where(~of_another_version)
     )
     is_stopped = tx.execute(query).scalar()
-    return Standing(is_stopped is not None, bool(is_stopped))
+    return Replay(is_stopped is not None, bool(is_stopped))
 
 
 def snapshot(tx: Transaction, doubt: Doubt) -> bytes | None:
@@ -100,10 +101,7 @@ def snapshot(tx: Transaction, doubt: Doubt) -> bytes | None:
 def unproven_keys(tx: Transaction, scope: Scope) -> set[str]:
     """The mails that were ever in doubt and lack proof, whatever has been decided about them."""
     doubted = sa.select(attempts.c.delivery_id).where(attempts.c.verdict == Verdict.UNKNOWN)
-    unproven = sa.or_(
-        deliveries.c.state != DeliveryState.SENT, deliveries.c.reason == Reason.ASSUMED
-    )
-    query = sa.select(deliveries.c.send_key).join(runs).where(scope.owns_run, unproven)
+    query = sa.select(deliveries.c.send_key).join(runs).where(scope.owns_run, IS_UNPROVEN)
     return set(tx.execute(query.where(deliveries.c.id.in_(doubted))).scalars())
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Literal
 
 import sqlalchemy as sa
 
@@ -126,7 +127,7 @@ def _settle_the_informed(tx: Transaction, original: Run, rows: Sequence[Snapshot
 def _hashes_where(
     tx: Transaction,
     run: Run,
-    column: str,
+    column: Literal["id_hash", "address_hash"],
     rows: Sequence[SnapshotRow],
     condition: sa.ColumnElement[bool],
 ) -> set[bytes]:

@@ -14,7 +14,7 @@ from mailcall.ledger.suppressions import Entry
 from mailcall.ledger.tables import erasures
 from mailcall.ledger.tables import suppressions as suppressions_table
 from mailcall.ledger.versions import SnapshotRow
-from mailcall.model.results import CopyClass
+from mailcall.model.results import CopyKind
 from mailcall.model.states import DeliveryState, Reason
 
 BLANK_SNAPSHOT = {
@@ -85,7 +85,7 @@ def update(tx: Transaction, erasure_id: int, **values: object) -> Erasure:
     return _erasure(tx.execute(updating.returning(erasures)).one())
 
 
-def tally(tx: Transaction, erasure_id: int, removed: Mapping[CopyClass, int]) -> Erasure:
+def tally(tx: Transaction, erasure_id: int, removed: Mapping[CopyKind, int]) -> Erasure:
     so_far = sa.select(erasures.c.counts).where(erasures.c.id == erasure_id).with_for_update()
     counts = Counter(tx.execute(so_far).scalar_one())
     counts.update(removed)

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from mailcall.ledger.database import AnyRow, Transaction, to_instant
 from mailcall.ledger.scope import Scope
+from mailcall.ledger.selectors import IS_UNPROVEN
 from mailcall.ledger.sql import among, one_of, unindexed
 from mailcall.ledger.tables import deliveries, events, runs
 from mailcall.model.events import Event, EventKind
@@ -58,10 +59,7 @@ def record(tx: Transaction, scope: Scope, subject: AnyRow, event: Event) -> bool
 def prove_sent(tx: Transaction, delivery_id: int) -> bool:
     """Record a mail as sent on another's word, which also stops any resend that has not begun."""
     is_sending = one_of(deliveries.c.state, DeliveryState.SENDING)
-    unproven = sa.or_(
-        deliveries.c.state != DeliveryState.SENT, deliveries.c.reason == Reason.ASSUMED
-    )
-    proving = deliveries.update().where(deliveries.c.id == delivery_id, unproven)
+    proving = deliveries.update().where(deliveries.c.id == delivery_id, IS_UNPROVEN)
     sent = proving.values(
         state=DeliveryState.SENT,
         reason=None,

@@ -28,14 +28,18 @@ _CURRENT = (
 )
 
 
+def key_of_run(scope: Scope, run_id: int) -> str:
+    return f"{scope.name}/{run_id}"
+
+
 def key_for(scope: Scope, run_id: int, reason: Reason | None) -> str:
     """Each run has its own sender and artifacts, so a fault there must not hold up the others."""
     of_one_run = reason in (Reason.SENDER_REFUSED, Reason.STORE_UNREACHABLE)
-    return f"{scope.name}/{run_id}" if of_one_run else scope.name
+    return key_of_run(scope, run_id) if of_one_run else scope.name
 
 
 def current(tx: Transaction, scope: Scope, run_id: int) -> Hold | None:
-    both = {"of_scope": scope.name, "of_run": key_for(scope, run_id, Reason.SENDER_REFUSED)}
+    both = {"of_scope": scope.name, "of_run": key_of_run(scope, run_id)}
     row = tx.execute(_CURRENT, both).first()
     return Hold(*row) if row else None
 

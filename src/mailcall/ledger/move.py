@@ -46,7 +46,7 @@ def _up_to_date_file(url: str, root: Path) -> Path:
     path = root / url.partition(":///")[2].partition("?")[0]
     if not path.is_file():
         raise UsageError(f"There is no ledger at {path} to move. Just change `database`.")
-    # This waits for a busy file, whereas a worker should be told of at once.
+    # Opening the ledger would wait for a running worker. This refuses at once.
     with _alone_with(path):
         pass
     with suppress(LedgerMovedError):

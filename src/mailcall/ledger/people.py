@@ -4,7 +4,6 @@ A person is a set of keyed hashes. No id hashes as an address does, so one set s
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -35,10 +34,6 @@ def resolve(tx: Transaction, scope: Scope, people: Collection[str]) -> Hashes:
     known = _links(tx, scope, frozenset(ids))
     had = {row.address_hash for row in known if row.email is None or _is_address(row.email)}
     return addresses.union(ids, had) - {NOBODY}
-
-
-def both_scopes(scope: Scope) -> list[Scope]:
-    return [replace(scope, rehearsal=rehearsal) for rehearsal in (False, True)]
 
 
 def runs_of(scope: Scope) -> sa.Select[int]:

@@ -15,7 +15,7 @@ from sqlalchemy.sql.compiler import SQLCompiler
 class Prepared(NamedTuple):
     sql: str
     constants: dict[str, Any]
-    encoders: dict[str, Callable[[Any], Any]]
+    encoders: Mapping[str, Callable[[Any], Any]]
 
     def bind(self, values: Mapping[str, Any]) -> dict[str, Any]:
         bound = {**self.constants, **values}

@@ -31,7 +31,7 @@ class Quote(NamedTuple):
 
 
 def find(tx: Transaction, scope: Scope, hashes: Hashes) -> Iterator[Quote]:
-    names = [each.name for each in people.both_scopes(scope)]
+    names = [each.name for each in scope.both()]
     places = (
         (holds.c.reply, sa.null(), sa.or_(*map(holds.c.key.startswith, names))),
         (runs.c.detail, runs.c.id, runs.c.tenant == scope.tenant),

@@ -19,6 +19,11 @@ _MARGIN = 0.05
 _MOST_MARGIN = 1000
 
 
+def lock(tx: Transaction, scope: Scope) -> None:
+    """Keep others from taking the places that this transaction finds free."""
+    tx.take_turns(f"{scope.name}/rate")
+
+
 def allowance(tx: Transaction, scope: Scope, rate: Rate) -> tuple[int, int]:
     """Say how many more deliveries may be claimed now, and when that may next grow."""
     open_runs = sa.select(runs.c.id).where(scope.owns_run, runs.c.phase == Phase.OPEN)

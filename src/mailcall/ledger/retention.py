@@ -15,7 +15,7 @@ from mailcall.ledger.runs import Run
 from mailcall.ledger.scope import Scope
 from mailcall.ledger.sql import among, one_of, unindexed
 from mailcall.ledger.tables import alerts, attempts, audit, dead_letters, events, snapshots
-from mailcall.model.states import DeliveryState, Reason
+from mailcall.model.states import DeliveryState
 
 BATCH = 500
 
@@ -69,7 +69,7 @@ def seal(tx: Transaction, scope: Scope, run: Run) -> Run:
     versions.abandon_builds(tx, run.id)
     batches.forget_published(tx, run.id)
     tx.execute(tables.paces.delete().where(tables.paces.c.run_id == run.id))
-    holds.lift(tx, holds.key_for(scope, run.id, Reason.SENDER_REFUSED))
+    holds.lift(tx, holds.key_of_run(scope, run.id))
     return runs.update(tx, run.id, final_counts=deliveries.count(tx, run.id))
 
 

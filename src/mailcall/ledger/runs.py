@@ -35,7 +35,7 @@ class Run:
     cancelled: bool
     hold: Reason | None
     detail: str | None
-    """More about the hold, or about the failed build."""
+    """More about the hold or the failed build. A missed run has one only if left untriggered."""
     immediate: bool
     """Send times are ignored."""
     build_at: int | None

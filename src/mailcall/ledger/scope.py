@@ -1,6 +1,6 @@
 """The part of a ledger that one project sees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import sqlalchemy as sa
@@ -36,6 +36,10 @@ class Scope:
     def name(self) -> str:
         """Opaque, because it travels in queue messages."""
         return self.keys.digest("scope", "rehearsal" if self.rehearsal else "real", size=8).hex()
+
+    def both(self) -> list["Scope"]:
+        """The tenant's real runs, and its rehearsals."""
+        return [replace(self, rehearsal=rehearsal) for rehearsal in (False, True)]
 
     def bind(self, **more: object) -> dict[str, object]:
         return {"of_tenant": self.tenant, "of_rehearsal": self.rehearsal, **more}

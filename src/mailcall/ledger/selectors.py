@@ -1,12 +1,14 @@
-"""Conditions on deliveries that the indexes serve."""
+"""Conditions on deliveries. Those on a run are written so that its indexes serve them."""
 
 import sqlalchemy as sa
 
 from mailcall.ledger.sql import one_of
 from mailcall.ledger.tables import deliveries
-from mailcall.model.states import DeliveryState
+from mailcall.model.states import DeliveryState, Reason
 
-NOT_BEGUN = (DeliveryState.PENDING, DeliveryState.CLAIMED)
+IS_UNPROVEN = sa.or_(
+    deliveries.c.state != DeliveryState.SENT, deliveries.c.reason == Reason.ASSUMED
+)
 
 
 def in_state(run_id: int | sa.ColumnElement[int], *states: DeliveryState) -> sa.ColumnElement[bool]:

@@ -366,13 +366,14 @@ overrides = sa.Table(
     sa.Column("deliver_at", sa.BigInteger),
 )
 
-# How far the scheduler has come with a report: the send time of the last period that it recorded.
+# How far the scheduler has come with a report.
 cursors = sa.Table(
     "cursors",
     metadata,
     sa.Column("scope", sa.Text, primary_key=True),
     sa.Column("report", sa.Text, primary_key=True),
     _required("first_seen", sa.BigInteger),
+    # The send time of the last period that it recorded.
     _required("position", sa.BigInteger),
 )
 
@@ -468,7 +469,6 @@ messages = sa.Table(
     _required("lane", sa.Text),
     _required("body", sa.LargeBinary),
     _required("visible_at", sa.BigInteger),
-    _required("published_at", sa.BigInteger),
     _counter("receives"),
     sa.Column("receipt", sa.Text),
     sa.Index("messages_by_visibility", "scope", "lane", "visible_at"),

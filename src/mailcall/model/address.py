@@ -26,6 +26,8 @@ _MAX_TEXT = 1000
 
 @dataclass(frozen=True, slots=True)
 class Address:
+    """Stored by position: a new field goes last, with a default."""
+
     email: str
     """The domain is lower-case ASCII (IDNA). A local part that is not ASCII needs SMTPUTF8."""
     name: str = ""

@@ -8,6 +8,8 @@ from mailcall.model.errors import UsageError
 
 Clock: TypeAlias = Callable[[], datetime]
 
+_YEARS = range(1900, 3000)
+
 
 def system_clock() -> datetime:
     return datetime.now(UTC)
@@ -21,4 +23,10 @@ def parse_instant(text: str) -> datetime:
         raise UsageError(
             f"{text[:40]!r} is not an instant. Write one like 2026-10-26T07:00:00Z."
         ) from None
+    check_year(instant.year)
     return instant if instant.tzinfo else instant.replace(tzinfo=UTC)
+
+
+def check_year(year: int) -> None:
+    if year not in _YEARS:
+        raise UsageError(f"The year {year} is out of range. Use {_YEARS[0]} to {_YEARS[-1]}.")

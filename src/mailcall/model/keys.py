@@ -6,6 +6,7 @@ from functools import lru_cache
 from hashlib import blake2b
 
 from mailcall.model.address import comparable
+from mailcall.model.ids import canonical_id
 
 _MESSAGE_ID = re.compile(r"<?([0-9a-f]{32})@")
 
@@ -51,7 +52,7 @@ class Keys:
 
     def person(self, who: str) -> Person:
         """Read what an operator typed, which may be an id or an address."""
-        return Person(self.id_hash(who.strip()), self.address_hash(comparable(who)))
+        return Person(self.id_hash(canonical_id(who)), self.address_hash(comparable(who)))
 
 
 def key_in_message_id(message_id: str) -> str | None:

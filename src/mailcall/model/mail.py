@@ -12,6 +12,8 @@ MAX_MESSAGE_BYTES = 50_000_000
 
 @dataclass(frozen=True, slots=True)
 class Attachment:
+    """Stored by position: a new field goes last, with a default."""
+
     filename: str
     data: bytes = field(repr=False)
     content_type: str | None = None

@@ -6,7 +6,10 @@ from datetime import datetime
 
 @dataclass(frozen=True, slots=True)
 class Period:
-    """All three instants are in UTC, so that they compare rightly across a clock change."""
+    """All three instants are in UTC, so that they compare rightly across a clock change.
+
+    Stored by position: a new field goes last, with a default.
+    """
 
     key: str
     """`2026-12-24`, `2026-W33`, `2026-11` or `2026-12-24T09:00`."""

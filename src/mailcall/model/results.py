@@ -177,7 +177,7 @@ class Bounce(Result):
     error: str | None = None
 
 
-class Reconciled(Result):
+class ReconcileResult(Result):
     settled: int
     """Proved sent."""
     decided: int
@@ -330,7 +330,7 @@ class DryRun(Result):
         return bool(self.errors)
 
 
-class CopyClass(StrEnum):
+class CopyKind(StrEnum):
     SNAPSHOT = "snapshot"
     ARTIFACT = "artifact"
     DELIVERY = "delivery"
@@ -346,9 +346,9 @@ class CopyClass(StrEnum):
 class Copy(Result):
     """One place that holds something about a person."""
 
-    model_config = ConfigDict(ser_json_bytes="base64", serialize_by_alias=True)
+    model_config = ConfigDict(ser_json_bytes="base64")
 
-    kind: CopyClass = Field(serialization_alias="class")
+    kind: CopyKind
     place: str
     """A table, an object in a store, or a file."""
     report: str | None
@@ -367,7 +367,7 @@ class Receipt(Result):
     completed_at: Instant | None
     waiting_for: str | None
     """Why it is not complete."""
-    counts: dict[CopyClass, int]
+    counts: dict[CopyKind, int]
     out_of_reach: list[str]
 
 

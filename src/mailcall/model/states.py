@@ -1,7 +1,8 @@
-"""Where a delivery or a run stands, and why."""
+"""Where a delivery or a run stands and why, and what a token may do."""
 
 from datetime import timedelta
 from enum import StrEnum
+from typing import Literal
 
 
 class DeliveryState(StrEnum):
@@ -16,8 +17,14 @@ class DeliveryState(StrEnum):
     SKIPPED = "skipped"
 
 
+NOT_BEGUN = (DeliveryState.PENDING, DeliveryState.CLAIMED)
+IN_FLIGHT = (DeliveryState.CLAIMED, DeliveryState.SENDING)
 UNSETTLED = (DeliveryState.PENDING, DeliveryState.CLAIMED, DeliveryState.SENDING)
 MAY_HAVE_IT = (DeliveryState.SENDING, DeliveryState.SENT, DeliveryState.UNKNOWN)
+
+
+Resolution = Literal["sent", "resend", "failed"]
+"""What an operator may make of an unknown delivery."""
 
 
 class RunState(StrEnum):
@@ -98,6 +105,10 @@ class Reason(StrEnum):
     RAMP = "ramp"
     QUIET = "quiet"
     RATE = "rate"
+
+
+# Waiting a minute does not mend a password or refill a quota.
+PASSING_FAULTS = (Reason.MAILER_UNREACHABLE, Reason.THROTTLED, Reason.STORE_UNREACHABLE)
 
 
 class TokenScope(StrEnum):

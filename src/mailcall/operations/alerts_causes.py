@@ -8,9 +8,8 @@ from mailcall.ledger.alerts import Watched
 from mailcall.ledger.database import Transaction, to_instant, to_millis
 from mailcall.ledger.runs import Run
 from mailcall.ledger.tables import Phase
-from mailcall.model.states import Reason, RunState
+from mailcall.model.states import PASSING_FAULTS, Reason, RunState
 from mailcall.operations import status
-from mailcall.pipeline import reconciler
 from mailcall.pipeline.context import Context
 from mailcall.schedule import quiet_until
 
@@ -18,7 +17,6 @@ SUCCESS = Phase.DONE.value
 
 _NEWS_FOR = to_millis(timedelta(days=1))
 _GRACE = to_millis(timedelta(minutes=1))
-_PASSING_FAULTS = (Reason.MAILER_UNREACHABLE, Reason.THROTTLED, Reason.STORE_UNREACHABLE)
 
 # A cause, what happened, and the command that tells more.
 _Finding = tuple[str, str, str]
@@ -49,7 +47,7 @@ def _results(context: Context, watched: Watched) -> Iterator[_Finding]:
         yield "failed_deliveries", "has failed deliveries", "deliveries --state failed"
     # Doubt that the report's policy is about to settle needs nobody.
     in_doubt = {"hold": watched.has_unknown, "resend": watched.has_unknown_resend}.get(policy)
-    if in_doubt and (watched.has_lasting_unknown or not reconciler.provider_of(context)):
+    if in_doubt and (watched.has_lasting_unknown or not context.provider):
         yield "unknown", "has mails that may or may not have arrived", "deliveries --state unknown"
     if run.phase is Phase.DONE and not (watched.has_failed or watched.has_unknown):
         yield SUCCESS, "is done", "status"
@@ -78,7 +76,7 @@ def _progress(tx: Transaction, context: Context, run: Run, known: set[str]) -> I
 
 
 def _may_pass(tx: Transaction, context: Context, run: Run, reason: Reason | None) -> bool:
-    hold = holds.current(tx, context.scope, run.id) if reason in _PASSING_FAULTS else None
+    hold = holds.current(tx, context.scope, run.id) if reason in PASSING_FAULTS else None
     return hold is not None and tx.now < hold.since + _GRACE
 
 

@@ -10,13 +10,13 @@ from mailcall.ledger.database import Transaction
 from mailcall.ledger.suppressions import ALL_REPORTS, NOBODY, Entry
 from mailcall.model.address import parse_address
 from mailcall.model.errors import NotFoundError, UsageError
+from mailcall.model.ids import canonical_id
 from mailcall.model.keys import Keys, Person
 from mailcall.model.results import Preferences, Suppression, SuppressResult
 from mailcall.model.states import Reason
 from mailcall.model.text import storable
 from mailcall.model.unsubscribe import Subscription, verify
 from mailcall.pipeline.context import Context
-from mailcall.sources.ids import canonical_id
 
 _PAGE = 1000
 _LINK_HOLDER = "(recipient)"  # No token or login can have this name.
@@ -63,7 +63,7 @@ def add(context: Context, people: Iterable[str], report: str | None) -> Suppress
     if report is not None:
         context.settings.report(report)
     # All are read first, so that a fault in a file changes nothing.
-    listed = list(dict.fromkeys(map(_spelled, [people] if isinstance(people, str) else people)))
+    listed = list(dict.fromkeys(map(_spelled, people)))
     keys, of_report = context.scope.keys, report or ALL_REPORTS
 
     def add_page(tx: Transaction, start: int) -> int:
@@ -196,6 +196,5 @@ def _audit(
 ) -> None:
     """An entry holds for rehearsals and for real runs, so both trails must show it."""
     detail = (report or "all reports") + (f": {note}" if note else "")
-    for rehearsal in (False, True):
-        scope = replace(context.scope, rehearsal=rehearsal)
+    for scope in context.scope.both():
         audit.record(tx, scope, context.actor, action, person=person, detail=detail)

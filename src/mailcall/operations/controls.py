@@ -2,22 +2,21 @@
 
 from collections.abc import Callable, Iterable
 from datetime import datetime
-from typing import Literal, get_args
+from typing import get_args
 
 from mailcall.ledger import audit, bars, deliveries, overrides, runs, versions
 from mailcall.ledger.database import Transaction, to_instant, to_millis
 from mailcall.ledger.runs import Run
 from mailcall.ledger.tables import Phase, VersionState
+from mailcall.model.clock import check_year
 from mailcall.model.errors import UsageError
 from mailcall.model.keys import Person
 from mailcall.model.results import MarkResult, RunResult, format_instant
-from mailcall.model.states import DeliveryState, Reason
+from mailcall.model.states import DeliveryState, Reason, Resolution
 from mailcall.operations import status, targets
 from mailcall.operations.targets import Request
 from mailcall.pipeline import brakes, coordinator, ramp
 from mailcall.pipeline.context import Context
-
-Resolution = Literal["sent", "resend", "failed"]
 
 _Act = Callable[[Transaction, Run, Person | None], int]
 
@@ -88,6 +87,7 @@ def cancel(context: Context, request: Request) -> RunResult:
 def reschedule(context: Context, request: Request, to: datetime) -> RunResult:
     if to.utcoffset() is None:
         raise UsageError("The instant has no time zone. Write one like 2026-10-26T07:00:00Z.")
+    check_year(to.year)
 
     def act(tx: Transaction, run: Run, person: Person | None) -> int:
         _refuse_if_over(run)

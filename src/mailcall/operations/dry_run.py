@@ -6,7 +6,8 @@ from datetime import datetime
 from itertools import accumulate
 
 from mailcall.compose import Composer, Content, decode_snapshot, encode_snapshot
-from mailcall.config.settings import ReportSettings, Settings
+from mailcall.config.report import ReportSettings
+from mailcall.config.settings import Settings
 from mailcall.model.errors import TemplateError
 from mailcall.model.mail import Mail
 from mailcall.model.period import Period
@@ -164,6 +165,6 @@ class _Tally:
             )
         for email in self._canaries.values():
             yield (
-                f"The canary {email} would get no mail, so the run would be held. "
+                f"The canary {email} would get no mail, and a run is held if no canary does. "
                 "Name a recipient who gets one."
             )

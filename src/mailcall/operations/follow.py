@@ -13,7 +13,7 @@ from mailcall.ledger.runs import Run
 from mailcall.ledger.tables import Phase
 from mailcall.model.errors import LedgerError
 from mailcall.model.results import RunStatus
-from mailcall.model.states import Reason
+from mailcall.model.states import PASSING_FAULTS, Reason
 from mailcall.operations import status
 from mailcall.pipeline import gate, janitor, reconciler
 from mailcall.pipeline.context import Context
@@ -24,8 +24,6 @@ Progress = Callable[[RunStatus], None]
 
 _FIRST_POLL_SECONDS = 0.01
 _LAST_POLL_SECONDS = 0.3
-# Waiting a minute does not mend a password or refill a quota.
-_PASSING_FAULTS = (Reason.MAILER_UNREACHABLE, Reason.THROTTLED, Reason.STORE_UNREACHABLE)
 # A rate per second or per minute is a pace to keep, not a reason to leave.
 _RATE_PATIENCE = timedelta(seconds=70)
 
@@ -119,7 +117,7 @@ class _Follower:
         if way.reason is Reason.RATE:
             return way.opens_at <= max(horizon, tx.now + to_millis(_RATE_PATIENCE))
         if way.hold and way.reason:
-            passing = way.reason in _PASSING_FAULTS
+            passing = way.reason in PASSING_FAULTS
             return passing and way.opens_at <= way.hold.since + to_millis(self.wait)
         return way.opens_at <= horizon
 

@@ -3,7 +3,8 @@
 from datetime import datetime, timedelta
 from itertools import islice
 
-from mailcall.config.settings import ReportSettings, Settings
+from mailcall.config.report import ReportSettings
+from mailcall.config.settings import Settings
 from mailcall.config.values import parse_zone
 from mailcall.model.errors import UsageError
 from mailcall.model.period import Period

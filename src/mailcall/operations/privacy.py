@@ -15,7 +15,7 @@ from mailcall.ledger.erasures import Erasure
 from mailcall.ledger.people import Hashes
 from mailcall.ledger.runs import Run
 from mailcall.model.errors import DamagedArtifactError, UsageError
-from mailcall.model.results import Copy, CopyClass, Receipt
+from mailcall.model.results import Copy, CopyKind, Receipt
 from mailcall.pipeline import eraser, storage
 from mailcall.pipeline.context import Context
 
@@ -39,7 +39,7 @@ _RETENTION = {
     "audit": "audit",
     "alerts": "audit",
 }
-_CONTENT = (CopyClass.SNAPSHOT, CopyClass.ARTIFACT, CopyClass.OUTBOX)
+_CONTENT = (CopyKind.SNAPSHOT, CopyKind.ARTIFACT, CopyKind.OUTBOX)
 
 
 def erase(context: Context, who: Iterable[str], *, wait: bool) -> Receipt:
@@ -59,7 +59,7 @@ def erase(context: Context, who: Iterable[str], *, wait: bool) -> Receipt:
         requested_at=to_instant(erasure.requested_at),
         completed_at=None if erasure.completed_at is None else to_instant(erasure.completed_at),
         waiting_for=obstacle,
-        counts={kind: erasure.counts.get(kind, 0) for kind in CopyClass},
+        counts={kind: erasure.counts.get(kind, 0) for kind in CopyKind},
         out_of_reach=[*_OUT_OF_REACH, *([_ON_POSTGRES] if context.database.is_postgres else [])],
     )
 
@@ -85,13 +85,13 @@ def _resolve(context: Context, who: list[str]) -> Hashes:
 
 
 def _thaw(context: Context, row: Frozen) -> Held:
-    kind, place, data = CopyClass.SNAPSHOT, "snapshots", row.data
+    kind, place, data = CopyKind.SNAPSHOT, "snapshots", row.data
     contents: dict[str, Any] = {"version": row.number, "recipient": row.recipient}
     contents |= {"email": row.email, "detail": row.detail}
     with context.database.read() as tx:
         large = None if data else artifacts.find(tx, row.version_id, row.send_key)
     if large:
-        kind, place = CopyClass.ARTIFACT, large.location or "artifacts"
+        kind, place = CopyKind.ARTIFACT, large.location or "artifacts"
         try:
             data = storage.fetch(context, row.version_id, row.send_key)
         except DamagedArtifactError as error:
@@ -108,7 +108,7 @@ def _mails(context: Context, hashes: Hashes) -> Iterator[Held]:
     try:
         for path, run_id in eraser.outbox_files(context, hashes):
             mail = path.read_text(encoding="utf-8", errors="replace")
-            yield Held(CopyClass.OUTBOX, str(path), run_id, {"mail": mail})
+            yield Held(CopyKind.OUTBOX, str(path), run_id, {"mail": mail})
     except OSError as error:
         raise UsageError(f"Cannot read {error.filename}: {error.strerror}.") from error
 
@@ -129,7 +129,7 @@ def _expiry(held: Held, run: Run | None, retention: RetentionSettings) -> dateti
     if run is not None and run.finished_at is None:
         return None
     starts = [to_instant(run.finished_at)] if run and run.finished_at else []
-    if held.kind is CopyClass.AUDIT:  # It may have no run, or come after its run's end.
+    if held.kind is CopyKind.AUDIT:  # It may have no run, or come after its run's end.
         starts.append(datetime.fromisoformat(held.contents["at"]))
     setting = "content" if held.kind in _CONTENT else _RETENTION.get(held.place)
     if setting is None or not starts:

@@ -9,9 +9,10 @@ from pathlib import Path
 from mailcall.config.settings import Settings
 from mailcall.ledger import runs
 from mailcall.ledger.tables import Phase
+from mailcall.model.clock import system_clock
 from mailcall.model.errors import ConfigError, LedgerError
-from mailcall.model.results import Health, TickResult
-from mailcall.operations import alerts, follow, status
+from mailcall.model.results import Health, TickResult, format_instant
+from mailcall.operations import alerts, follow, periods, status
 from mailcall.operations.chores import Pulse, repeating
 from mailcall.operations.reloading import ConfigWatch, refuse_bad_mailers
 from mailcall.pipeline import pruner, scheduler
@@ -49,14 +50,14 @@ class Service:
     def __init__(
         self,
         settings: Settings,
-        path: Path | None,
+        path: Path,
         *,
         schedule: bool,
         open_context: Callable[[], Context],
         on_reload: Callable[[Context], None],
     ) -> None:
         refuse_bad_mailers(settings)
-        self._watch = ConfigWatch(path, settings) if path else None
+        self._watch = ConfigWatch(path, settings)
         self._schedule = schedule
         self._open_context = open_context
         self._on_reload = on_reload
@@ -91,6 +92,7 @@ class Service:
             (self._make_pass, self._scheduler),
         ]
         log.info("started", extra={"reports": len(self._context.settings.reports)})
+        self._log_next_sends()
         with ExitStack() as threads:
             for chore, pulse in chores:
                 threads.enter_context(repeating(chore, pulse, seconds=_PASS_SECONDS))
@@ -132,10 +134,18 @@ class Service:
             if new.database is not old.database:
                 old.database.close()
             log.info("configuration reloaded", extra={"reports": len(new.settings.reports)})
+            self._log_next_sends()
+
+    def _log_next_sends(self) -> None:
+        """A service with nothing due would otherwise look like one that does not work."""
+        now = (self._context.database.clock or system_clock)()
+        for report in periods.list_reports(self._context.settings, now):
+            if self._schedule and report.trigger == "scheduler" and (send := report.next_send):
+                when = {"period": send.period, "at": format_instant(send.deliver_at)}
+                log.info("next send", extra={"report": report.name, **when})
 
     def _look_at_config(self) -> None:
-        if self._watch:
-            self._wanted = self._watch.poll(self._wanted)
+        self._wanted = self._watch.poll(self._wanted)
 
     def _probe_ledger(self) -> None:
         context = self._context

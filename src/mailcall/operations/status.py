@@ -10,7 +10,7 @@ from mailcall.model.results import AuditEntry, RunResult, RunStatus, TickResult
 from mailcall.model.states import DeliveryState, Reason, RunState
 from mailcall.pipeline import gate
 from mailcall.pipeline.context import Context
-from mailcall.pipeline.scheduler import UNTRIGGERED, Tick
+from mailcall.pipeline.scheduler import Tick
 from mailcall.schedule import Schedule
 
 
@@ -74,7 +74,7 @@ def standing(tx: Transaction, context: Context, run: runs.Run) -> Standing:
     """Work out a run's state, without counting its deliveries."""
     if run.cancelled:
         return Standing(RunState.CANCELLED, Reason.OPERATOR)
-    if run.phase is Phase.MISSED and run.detail == UNTRIGGERED:
+    if run.phase is Phase.MISSED and run.detail:
         return Standing(RunState.MISSED, Reason.NOT_TRIGGERED, run.detail)
     if ended := _ENDINGS.get(run.phase):
         return ended._replace(detail=run.detail if run.phase is Phase.FAILED else None)

@@ -2,7 +2,6 @@
 
 import re
 import secrets
-from dataclasses import replace
 
 from mailcall.ledger import audit, tokens
 from mailcall.ledger.database import Transaction
@@ -78,6 +77,5 @@ def _read_scope(typed: str) -> TokenScope:
 
 def _audit(tx: Transaction, context: Context, action: str, token: Token) -> None:
     """A token works on rehearsals and on real runs, so both trails must show it."""
-    for rehearsal in (False, True):
-        scope = replace(context.scope, rehearsal=rehearsal)
+    for scope in context.scope.both():
         audit.record(tx, scope, context.actor, action, detail=f"{token.name} ({token.scope})")

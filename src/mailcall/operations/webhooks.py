@@ -10,7 +10,7 @@ from mailcall.pipeline.tasks import run_to_end
 
 
 def receive(context: Context, headers: Mapping[str, str], body: bytes, now: datetime) -> None:
-    provider = context.webhook_reader
+    provider = context.provider
     if provider is None:
         raise NotFoundError("This project's mailer has no webhooks.")
     lower_case = {name.lower(): value for name, value in headers.items()}

@@ -65,7 +65,7 @@ def if_failing(tx: Transaction, context: Context, run_id: int) -> bool:
     report = context.settings.reports.get(run.report)
     if report is None or not report.brakes.failure_rate or run.failures_waived or run.hold:
         return False
-    limit, fewest = report.brakes.failure_rate, report.brakes.after
+    limit, fewest = report.brakes.failure_rate, report.brakes.min_outcomes
     if run.phase is not Phase.OPEN:
         return False
     refused = deliveries.count_up_to(tx, run.id, DeliveryState.FAILED, run.total)

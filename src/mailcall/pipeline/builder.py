@@ -8,13 +8,14 @@ from functools import cache, partial
 from itertools import islice
 
 from mailcall.compose import encode_snapshot
-from mailcall.config.settings import ReportSettings
+from mailcall.config.report import ReportSettings
 from mailcall.ledger import artifacts, enrichment, erasures, runs, versions
 from mailcall.ledger.database import Transaction, to_millis
 from mailcall.ledger.versions import Build, BuildLostError, SnapshotRow
 from mailcall.model.errors import LedgerError, MailcallError, SourceError, StoreError
 from mailcall.model.period import Period
 from mailcall.model.states import DeliveryState
+from mailcall.model.threads import in_daemon_thread
 from mailcall.pipeline import storage
 from mailcall.pipeline.context import Context
 from mailcall.pipeline.draft import Draft, open_draft
@@ -22,7 +23,7 @@ from mailcall.pipeline.enricher import enriched_batches
 from mailcall.pipeline.hook import Hook, hook_of
 from mailcall.pipeline.publisher import publish
 from mailcall.pipeline.sheets import members_with_sheets
-from mailcall.pipeline.tasks import in_daemon_thread, transact, wait_for_any
+from mailcall.pipeline.tasks import transact, wait_for_any
 from mailcall.queues import Envelope
 from mailcall.schedule import Schedule, zone_of
 from mailcall.sources import Member
@@ -83,7 +84,8 @@ def _build_or_fail(context: Context, build: Build) -> str | None:
         log.warning("%s", error, extra={"run": build.run.id})
         context.database.transact(lambda tx: versions.put_off(tx, build, context.lease))
         return f"{error} A worker will try the build again."
-    except Exception as error:
+    except BaseException as error:
+        # Such as a hook's CancelledError. No signal reaches this thread.
         foreseen = isinstance(error, MailcallError)
         cause = str(error) if foreseen else f"{type(error).__name__}: {error}"
         with context.database.write() as tx:

@@ -17,7 +17,7 @@ from mailcall.model.errors import ConfigError, MailcallError
 from mailcall.pipeline.context import Context
 from mailcall.pipeline.worker import Worker
 from mailcall.queues import Lane, Queue
-from mailcall.queues.celery import HostedQueue
+from mailcall.queues.celery import TaskFedQueue
 from mailcall.queues.celery_broker import Broker
 from mailcall.queues.celery_tasks import Handoff, register_task
 from mailcall.queues.consumer import OUTAGE_PAUSE
@@ -47,7 +47,7 @@ def add_tasks(app: Celery, settings: Settings, clock: Clock | None) -> None:
 
 @dataclass(frozen=True)
 class _HostedContext(Context):
-    queue: HostedQueue = field(kw_only=True)
+    queue: TaskFedQueue = field(kw_only=True)
 
     def create_queue(self) -> Queue:
         return self.queue
@@ -59,7 +59,7 @@ class _Host:
     def __init__(self, settings: Settings, clock: Clock | None) -> None:
         self._settings = settings
         self._clock = clock
-        self._running: tuple[Worker, HostedQueue] | None = None
+        self._running: tuple[Worker, TaskFedQueue] | None = None
         self._cleanup = ExitStack()
         self._lock = threading.RLock()
 
@@ -82,11 +82,13 @@ class _Host:
             self._running = None
             self._cleanup.close()
 
-    def _start(self) -> tuple[Worker, HostedQueue]:
+    def _start(self) -> tuple[Worker, TaskFedQueue]:
         settings = self._settings
         context = Context.open(settings, self._clock)
         self._cleanup.callback(context.database.close)
         url = settings.queue.url.get_secret_value()
-        queue = HostedQueue(Broker(url, scope=context.scope.name, visibility=settings.worker.lease))
+        queue = TaskFedQueue(
+            Broker(url, scope=context.scope.name, visibility=settings.worker.lease)
+        )
         hosted = _HostedContext(settings, context.database, context.scope, queue=queue)
         return self._cleanup.enter_context(Worker(hosted)), queue

@@ -10,9 +10,9 @@ import sys
 
 
 async def _send() -> None:
+    from mailcall.model.threads import in_daemon_thread
     from mailcall.pipeline import metering, sender
     from mailcall.pipeline.context import Context
-    from mailcall.pipeline.tasks import in_daemon_thread
 
     stop = asyncio.Event()
     context = Context.open(pickle.load(sys.stdin.buffer))

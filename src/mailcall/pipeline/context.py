@@ -60,8 +60,11 @@ class Context:
         return int.from_bytes(self.scope.keys.digest("account", *login, size=4))
 
     @cached_property
-    def webhook_reader(self) -> Provider | None:
-        """Kept between requests for the certificates that it has fetched. It never sends."""
+    def provider(self) -> Provider | None:
+        """Kept for the certificates that webhooks make it fetch. It never sends, nor is closed."""
+        return self.create_provider()
+
+    def create_provider(self) -> Provider | None:
         mailer = create_mailer(self.settings.mailer, self.settings.root)
         return mailer if isinstance(mailer, Provider) else None
 

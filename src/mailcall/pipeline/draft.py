@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from mailcall.compose import Content, freeze
+from mailcall.config.report import ReportSettings
 from mailcall.config.settings import Settings
 from mailcall.model.period import Period
 from mailcall.model.rows import Row
@@ -21,7 +22,7 @@ class Draft:
 
 @contextmanager
 def open_draft(settings: Settings, report: str, period: Period) -> Iterator[Draft]:
-    compared = replace(period, previous=Schedule(settings.report(report)).previous(period))
+    compared = with_previous(settings.report(report), period)
     with Audience(settings.report(report), compared, settings.root) as audience:
         yield Draft(_freeze(settings, report, period, audience.shared), audience)
 
@@ -30,6 +31,11 @@ def preflight(settings: Settings, report: str, period: Period) -> None:
     """Raise for the faults that show without running a query."""
     _freeze(settings, report, period, {})
     probe(settings.report(report), period, settings.root)
+
+
+def with_previous(report: ReportSettings, period: Period) -> Period:
+    """The period as sources and hooks are given it."""
+    return replace(period, previous=Schedule(report).previous(period))
 
 
 def _freeze(

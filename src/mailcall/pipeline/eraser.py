@@ -12,7 +12,7 @@ from mailcall.ledger.people import Hashes
 from mailcall.mailers import file
 from mailcall.model.errors import LedgerError, StoreError
 from mailcall.model.meter import ERASURE_SECONDS
-from mailcall.model.results import CopyClass
+from mailcall.model.results import CopyKind
 from mailcall.pipeline import storage
 from mailcall.pipeline.context import Context
 
@@ -97,7 +97,7 @@ class _Job:
         if files := outbox_files(context, self._hashes):
             file.remove_durably([path for path, _ in files])
             with context.database.write() as tx:
-                self.erasure = erasures.tally(tx, self.erasure.id, {CopyClass.OUTBOX: len(files)})
+                self.erasure = erasures.tally(tx, self.erasure.id, {CopyKind.OUTBOX: len(files)})
         # All of them: the objects of a discarded build no longer say whose they are.
         if not storage.purge(context, seconds=_PURGE_SECONDS):
             raise _NotYetError("The artifact store has objects that are yet to be deleted.")
@@ -108,7 +108,7 @@ class _Job:
             tx, context.scope, self._hashes, self._snapshot_ids or ()
         )
         if in_flight:  # Their worker may be dead, with no janitor about.
-            for scope in people.both_scopes(context.scope):
+            for scope in context.scope.both():
                 claims.rescue(tx, scope)
         erasures.update(tx, id_, lease_until=tx.now + context.lease)
         return erasures.tally(tx, id_, removed), in_flight

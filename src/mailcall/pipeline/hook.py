@@ -14,8 +14,8 @@ from mailcall.model.mail import Attachment
 from mailcall.model.period import Period
 from mailcall.model.rows import Snapshot
 from mailcall.model.states import Reason
+from mailcall.pipeline.draft import with_previous
 from mailcall.pipeline.tasks import run_to_end
-from mailcall.schedule import Schedule
 from mailcall.sources import Member
 from mailcall.sources.user_code import describe_failure, load_function
 
@@ -36,7 +36,7 @@ class Hook:
         self.has_worked = False
         self._function = load_function(spec, settings.root)
         self._datasets = frozenset(settings.report(report).data)
-        self._period = replace(period, previous=Schedule(settings.report(report)).previous(period))
+        self._period = with_previous(settings.report(report), period)
         self._root = settings.root
         self._batches = self._people = 0
         self._first_error: str | None = None

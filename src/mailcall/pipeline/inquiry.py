@@ -7,7 +7,7 @@ from functools import partial
 
 from mailcall.ledger import doubts, rates
 from mailcall.ledger.database import Transaction, to_millis
-from mailcall.ledger.doubts import Doubt, Standing
+from mailcall.ledger.doubts import Doubt, Replay
 from mailcall.mailers import Provider
 from mailcall.model.errors import DamagedArtifactError, MailerError, TemplateError
 from mailcall.model.events import Event, EventKind
@@ -45,8 +45,8 @@ class Inquiry:
     async def _replay(self) -> Event | None:
         if self.provider.replay_window is None:
             return None
-        standing, wait = await self.context.database.offload(self._look_ahead)
-        mail = await asyncio.to_thread(self._render) if standing.may_replay else None
+        replay, wait = await self.context.database.offload(self._look_ahead)
+        mail = await asyncio.to_thread(self._render) if replay.is_safe else None
         if mail is None:
             return None
         # The last mails of a run have often just used up the rate.
@@ -66,12 +66,12 @@ class Inquiry:
             case _:
                 raise NoAnswerError(outcome.reply or str(outcome.reason), outcome.retry_after)
 
-    def _look_ahead(self) -> tuple[Standing, int | None]:
+    def _look_ahead(self) -> tuple[Replay, int | None]:
         with self.context.database.read() as tx:
             way = gate.inspect(tx, self.context, self.doubt.run_id)
             wait = max(0, way.opens_at - tx.now)
             is_short = way.reason is Reason.RATE and wait <= _LONGEST_WAIT_FOR_RATE
-            return self._standing(tx), wait if is_short else None
+            return self._judge_replay(tx), wait if is_short else None
 
     def _render(self) -> Mail | None:
         context, doubt = self.context, self.doubt
@@ -88,9 +88,9 @@ class Inquiry:
         """If the first request never arrived, a replay is the mail itself, with all its rules."""
         context, rate = self.context, self.context.settings.mailer.rate
         if rate:
-            tx.take_turns(f"{context.scope.name}/rate")
-        standing = self._standing(tx)
-        if not standing.may_replay or standing.is_stopped:
+            rates.lock(tx, context.scope)
+        replay = self._judge_replay(tx)
+        if not replay.is_safe or replay.is_stopped:
             return False
         if gate.inspect(tx, context, self.doubt.run_id).room == 0:
             return False
@@ -98,6 +98,6 @@ class Inquiry:
             rates.use(tx, context.scope, rate, 1)
         return True
 
-    def _standing(self, tx: Transaction) -> Standing:
+    def _judge_replay(self, tx: Transaction) -> Replay:
         window = to_millis(self.provider.replay_window or timedelta())
-        return doubts.standing(tx, self.doubt, account=self.context.account, window=window)
+        return doubts.replay_of(tx, self.doubt, account=self.context.account, window=window)

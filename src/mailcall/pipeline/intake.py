@@ -1,6 +1,6 @@
 """Taking up a batch: from a message's references to the claims that may be worked on now."""
 
-from mailcall.ledger import audience, bars, batches, claims, deliveries, holds, metrics, runs
+from mailcall.ledger import audience, bars, batches, claims, deliveries, holds, metrics, rates, runs
 from mailcall.ledger.claims import Claim
 from mailcall.ledger.database import Transaction
 from mailcall.ledger.holds import Hold
@@ -26,7 +26,7 @@ def take_up(
         _count_unclaimed(tx, context, envelope.ids)
         return [], None
     if context.settings.mailer.rate:
-        tx.take_turns(f"{scope.name}/rate")
+        rates.lock(tx, scope)
     way = gate.inspect(tx, context, run.id)
     if way.room == 0 or (way.hold and not holds.take_probe(tx, way.hold.key, context.lease)):
         return [], None

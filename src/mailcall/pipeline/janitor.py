@@ -1,4 +1,4 @@
-"""The janitor: takes back what dead workers held, closes complete runs and purges artifacts."""
+"""The janitor: rescues lost claims, resumes erasures, advances ramps, closes runs and purges."""
 
 import logging
 

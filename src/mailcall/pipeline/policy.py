@@ -9,12 +9,12 @@ from mailcall.ledger.batches import Pace
 from mailcall.ledger.claims import Claim, Settlement
 from mailcall.ledger.database import to_millis
 from mailcall.model.outcome import Outcome, Verdict
+from mailcall.model.retry_after import LONGEST_HINT
 from mailcall.model.states import DeliveryState, Reason
 
 _LONGEST_BETWEEN_PROBES = timedelta(minutes=5)
 _LONGEST_BATCH = timedelta(seconds=3)
 _FIRST_BATCH_SIZE = 50
-_LONGEST_HINT = timedelta(days=1)
 
 
 def settlement_for(claim: Claim, outcome: Outcome, settings: WorkerSettings) -> Settlement:
@@ -53,7 +53,7 @@ def batch_size(pace: Pace | None, settings: Settings) -> int:
 def _backoff(outcome: Outcome, failures: int, first: timedelta, cap: timedelta) -> int:
     """Wait as long as the server asks, or else twice as long as last time, and never in step."""
     if outcome.retry_after is not None:
-        pause = to_millis(min(outcome.retry_after, _LONGEST_HINT))
+        pause = to_millis(min(outcome.retry_after, LONGEST_HINT))
     else:
         pause = min(to_millis(first) << min(failures, 32), to_millis(cap))
     return round(pause * random.uniform(1, 1.25))

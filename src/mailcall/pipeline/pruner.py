@@ -118,8 +118,7 @@ class _Pruning:
     def _of_records(self, tx: Transaction) -> dict[str, int] | None:
         kept = self._context.settings.retention
         deleted: Counter[str] = Counter()
-        for rehearsal in (False, True):
-            scope = replace(self._context.scope, rehearsal=rehearsal)
+        for scope in self._context.scope.both():
             for name, delete, age in (
                 ("dead_letters", retention.delete_dead_letters, kept.dead_letters),
                 ("audit", retention.delete_audit, kept.audit),

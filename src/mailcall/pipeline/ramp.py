@@ -2,7 +2,7 @@
 
 from math import ceil
 
-from mailcall.config.settings import ReportSettings
+from mailcall.config.report import ReportSettings
 from mailcall.ledger import audit, deliveries, enrichment, parking, runs
 from mailcall.ledger.database import Transaction, to_millis
 from mailcall.ledger.runs import Run
@@ -49,13 +49,13 @@ def tend(tx: Transaction, context: Context) -> None:
     for run in runs.lock_sendable(tx, context.scope):
         if run.released is None:
             continue
-        if run.advance_at is None and stage_has_ended(tx, run):
+        if run.advance_at is None and _stage_has_ended(tx, run):
             run = _end_stage(tx, context, run)
         if run.advance_at is not None and run.advance_at <= tx.now:
             advance(tx, context, run)
 
 
-def stage_has_ended(tx: Transaction, run: Run) -> bool:
+def _stage_has_ended(tx: Transaction, run: Run) -> bool:
     """A canary must get through. In a later stage, a greylisted mail keeps nobody waiting."""
     outlook = deliveries.outlook(tx, run.id)
     if outlook.in_flight:

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from mailcall.ledger import deliveries, doubts
 from mailcall.ledger.database import Transaction, to_millis
 from mailcall.ledger.doubts import Doubt
-from mailcall.mailers import Provider, create_mailer
+from mailcall.mailers import Provider
 from mailcall.model.errors import MailerError, StoreError
 from mailcall.model.events import Effect, Event
 from mailcall.model.states import DeliveryState, Reason
@@ -43,7 +43,7 @@ async def reconcile(
     """Make one pass. `at_once` also asks about deliveries whose turn has not come."""
     tally = Tally()
     due = await context.database.offload(partial(_list_due, context, only_run, at_once))
-    if due and (provider := provider_of(context)):
+    if due and (provider := context.create_provider()):
         try:
             await _ask_each(context, provider, due, must_stop, tally)
         finally:
@@ -60,7 +60,7 @@ def apply_policies(context: Context) -> int:
         return 0
     with context.database.read() as tx:
         in_doubt = deliveries.runs_in_doubt(tx, context.scope, with_policy)
-    can_ask = bool(in_doubt and provider_of(context))
+    can_ask = bool(in_doubt and context.provider)
     decided = 0
     for run in in_doubt:
         report = reports[run.report]
@@ -78,11 +78,6 @@ def apply_policies(context: Context) -> int:
                     tx, run.id, unknown_since=since, at_most_late=late, only=only
                 )
     return decided
-
-
-def provider_of(context: Context) -> Provider | None:
-    mailer = create_mailer(context.settings.mailer, context.settings.root)
-    return mailer if isinstance(mailer, Provider) else None
 
 
 def _list_due(context: Context, only_run: int | None, at_once: bool) -> list[Doubt]:

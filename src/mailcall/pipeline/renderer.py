@@ -1,6 +1,7 @@
 """Turning claims into mails, without letting one deadly mail take the others with it."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,6 +21,8 @@ from mailcall.model.states import DeliveryState, Reason
 from mailcall.pipeline import storage
 from mailcall.pipeline.context import Context
 from mailcall.pipeline.writer import Writer
+
+log = logging.getLogger(__name__)
 
 _RESCUES_BEFORE_TRIAL = 2
 _STRIKES_BEFORE_FAILURE = 3
@@ -97,18 +100,26 @@ class Renderer:
             began = time.perf_counter()
             try:
                 return version.mail(snapshot, claim)
+            except Exception as error:
+                return _setback(claim, error)
             finally:
                 self._context.meter.observe(RENDER_SECONDS, time.perf_counter() - began)
-        except (TemplateError, StoreError, DamagedArtifactError) as error:
+        except (StoreError, DamagedArtifactError) as error:
             return _setback(claim, error)
 
 
-def _setback(claim: Claim, error: TemplateError | StoreError | DamagedArtifactError) -> Settlement:
+def _setback(claim: Claim, error: Exception) -> Settlement:
     if isinstance(error, StoreError):
         # As for a relay that is down: the run is held and probed, and no attempt is spent.
         outage = Outcome(Verdict.HELD, Reason.STORE_UNREACHABLE, str(error))
         return Settlement(claim, DeliveryState.PENDING, outage.reason, outage.reply, outage)
     if isinstance(error, TooLargeError):
         return Settlement(claim, DeliveryState.FAILED, Reason.TOO_LARGE, str(error))
-    reason = Reason.TEMPLATE_ERROR if isinstance(error, TemplateError) else Reason.ARTIFACT_DAMAGED
-    return Settlement(claim, DeliveryState.FAILED, reason, str(error))
+    if isinstance(error, TemplateError):
+        return Settlement(claim, DeliveryState.FAILED, Reason.TEMPLATE_ERROR, str(error))
+    if isinstance(error, DamagedArtifactError):
+        return Settlement(claim, DeliveryState.FAILED, Reason.ARTIFACT_DAMAGED, str(error))
+    # Only the type is kept, because the text of a stray exception may quote the mail.
+    cause = f"Rendering broke with {type(error).__name__}."
+    log.error("%s", cause, extra={"delivery": claim.id})
+    return Settlement(claim, DeliveryState.FAILED, Reason.POISON, cause)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from itertools import islice, pairwise
 
-from mailcall.config.settings import ReportSettings
+from mailcall.config.report import ReportSettings
 from mailcall.ledger import cursors, runs, versions
 from mailcall.ledger.database import Transaction, to_instant, to_millis
 from mailcall.ledger.runs import Run
@@ -17,8 +17,6 @@ from mailcall.pipeline.context import Context
 from mailcall.schedule import Schedule, quiet_until
 
 log = logging.getLogger(__name__)
-
-UNTRIGGERED = "Nobody triggered it within max_late."
 
 # After a very long absence, later ticks record the rest.
 _MOST_PERIODS_A_TICK = 2000
@@ -110,7 +108,7 @@ def _record_untriggered(
         position = to_millis(period.send_at)
         run = runs.create(tx, context.scope, name, period)
         if not _is_spoken_for(run):
-            _miss(tx, run, UNTRIGGERED)
+            _miss(tx, run, "Nobody triggered it within max_late.")
             touched.append(run.id)
     if position != cursor.position:
         cursors.advance(tx, context.scope, name, position)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from mailcall.compose import Content
 from mailcall.compose.spreadsheets import to_csv, to_xlsx
-from mailcall.config.settings import AttachmentSettings, ReportSettings
+from mailcall.config.report import AttachmentSettings, ReportSettings
 from mailcall.model.errors import SourceError, did_you_mean
 from mailcall.model.mail import Attachment
 from mailcall.model.rows import Row, Snapshot

@@ -11,8 +11,8 @@ from hashlib import sha256
 from mailcall.config.settings import Settings
 from mailcall.ledger import artifacts
 from mailcall.ledger.artifacts import Artifact
-from mailcall.ledger.artifacts_stores import Store, open_store
 from mailcall.ledger.database import Transaction
+from mailcall.ledger.stores import Store, open_store
 from mailcall.model.errors import ConfigError, DamagedArtifactError, StoreError
 from mailcall.model.meter import STORAGE_READS
 from mailcall.pipeline.context import Context

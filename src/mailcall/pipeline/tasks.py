@@ -3,9 +3,8 @@
 import asyncio
 import logging
 import sys
-import threading
 from collections.abc import Awaitable, Callable, Coroutine
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from mailcall.ledger.database import Database, Transaction
@@ -36,24 +35,6 @@ def run_to_end(work: Coroutine[Any, Any, T]) -> T:
     """Like `asyncio.run`, but also from a thread that has a running loop, such as a notebook's."""
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(asyncio.run, work).result()
-
-
-def in_daemon_thread(work: Callable[[], T]) -> asyncio.Future[T]:
-    """Like `asyncio.to_thread`, for work that the process must not wait for at its exit."""
-    result: Future[T] = Future()
-    result.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            result.set_result(work())
-        except Exception as error:
-            result.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    future = asyncio.wrap_future(result)
-    # Abandoned work may still fail, which is of interest to nobody.
-    future.add_done_callback(lambda done: done.cancelled() or done.exception())
-    return future
 
 
 async def wait_for_any(*signs: asyncio.Event | asyncio.Future[Any], seconds: float | None) -> None:

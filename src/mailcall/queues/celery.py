@@ -1,13 +1,12 @@
 """Celery, on RabbitMQ or Redis."""
 
 import asyncio
-import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from collections.abc import Sequence
 from datetime import timedelta
 
 from mailcall.config.settings import QueueSettings
 from mailcall.model.errors import missing_extra
+from mailcall.model.threads import in_daemon_thread
 from mailcall.queues.envelope import Envelope, Lane
 from mailcall.queues.guard import check_limits
 from mailcall.queues.port import Handler, Limits, Queue
@@ -53,7 +52,8 @@ class CeleryQueue:
     ) -> None:
         handoff = Handoff(self.broker, lane)
         worker = LaneWorker(self.broker, lane, handoff, concurrency)
-        working = _in_own_thread(worker.run)
+        # The loop's executor is too small to lend a thread for good.
+        working = in_daemon_thread(worker.run)
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(handoff.consume(handler, concurrency=concurrency, stop=stop))
@@ -65,7 +65,7 @@ class CeleryQueue:
             await working
 
 
-class HostedQueue(CeleryQueue):
+class TaskFedQueue(CeleryQueue):
     """The queue inside a team's own Celery worker, whose tasks fill the `handoffs`."""
 
     def __init__(self, broker: Broker) -> None:
@@ -85,19 +85,3 @@ class HostedQueue(CeleryQueue):
 
 def _job(envelope: Envelope, delay: timedelta) -> Job:
     return Job(envelope.lane, envelope.encode().decode(), delay=delay)
-
-
-def _in_own_thread(work: Callable[[], None]) -> asyncio.Future[None]:
-    """The loop's executor is too small to lend a thread for good, and would hold up the exit."""
-    ended: Future[None] = Future()
-    ended.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            work()
-            ended.set_result(None)
-        except BaseException as error:
-            ended.set_exception(error)
-
-    threading.Thread(target=run, name="mailcall-celery", daemon=True).start()
-    return asyncio.wrap_future(ended)

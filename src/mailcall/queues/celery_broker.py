@@ -76,6 +76,7 @@ class Broker:
             raise _bad_url("needs a host and takes no options. Percent-encode its password")
         if self.is_redis and not self._space.isdecimal():
             raise _bad_url("must end in the number of a Redis database")
+        self._scope = scope
         self._prefix = f"mailcall.{scope}"
         self._visibility = visibility
         self._publisher: kombu.Connection | None = None
@@ -117,14 +118,7 @@ class Broker:
         self._send(self.queue(job.lane), job.body(), job.headers())
 
     def bury(self, letter: DeadLetter) -> None:
-        fields = {
-            "lane": letter.lane,
-            "category": letter.category,
-            "run_id": letter.run,
-            "batch": letter.batch,
-            "at": datetime.now(UTC).isoformat(timespec="seconds"),
-        }
-        self._send(self.queue("dead"), json.dumps(fields).encode(), {})
+        self._send(self.queue("dead"), json.dumps(letter.fields(self._scope)).encode(), {})
 
     def close(self) -> None:
         with self._lock:

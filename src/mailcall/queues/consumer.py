@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Protocol
 
 from mailcall.model.errors import QueueError
@@ -39,6 +39,17 @@ class DeadLetter:
     category: DeadLetterCategory
     run: int | None = None
     batch: str | None = None
+
+    def fields(self, scope: str) -> dict[str, object]:
+        """What a broker keeps as JSON, under the names of the embedded queue's columns."""
+        return {
+            "scope": scope,
+            "lane": self.lane,
+            "category": self.category,
+            "run_id": self.run,
+            "batch": self.batch,
+            "at": datetime.now(UTC).isoformat(timespec="seconds"),
+        }
 
 
 class PollingTransport(Protocol):
@@ -94,7 +105,7 @@ class Consumer:
                     tasks.create_task(self._process(message)).add_done_callback(self._free_slot)
                 if not messages:
                     pause = OUTAGE_PAUSE if self._in_outage else self._transport.poll_interval
-                    await _wait(self._awake, pause)
+                    await wait_at_most(self._awake, pause)
 
     async def _wake_on_stop(self) -> None:
         await self._stop.wait()
@@ -168,7 +179,7 @@ class Consumer:
     async def _insist(self, call: Callable[[], Awaitable[None]]) -> None:
         """Repeat a call through an outage. Giving up at `stop` is safe: the message comes again."""
         while not await self._attempt(call) and not self._stop.is_set():
-            await _wait(self._stop, OUTAGE_PAUSE)
+            await wait_at_most(self._stop, OUTAGE_PAUSE)
 
     async def _attempt(self, call: Callable[[], Awaitable[None]]) -> bool:
         try:
@@ -184,7 +195,7 @@ class Consumer:
         self._in_outage = True
 
 
-async def _wait(event: asyncio.Event, at_most: timedelta) -> None:
+async def wait_at_most(event: asyncio.Event, span: timedelta) -> None:
     with suppress(TimeoutError):
-        async with asyncio.timeout(at_most.total_seconds()):
+        async with asyncio.timeout(span.total_seconds()):
             await event.wait()

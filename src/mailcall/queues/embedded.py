@@ -120,12 +120,7 @@ class EmbeddedQueue:
 
     def _insert(self, envelopes: Sequence[Envelope], delay: timedelta) -> None:
         with self._database.write() as tx:
-            common = {
-                "scope": self._scope,
-                "published_at": tx.now,
-                "visible_at": tx.now + to_millis(delay),
-                "receives": 0,
-            }
+            common = {"scope": self._scope, "visible_at": tx.now + to_millis(delay), "receives": 0}
             rows = [
                 {**common, "lane": each.lane.value, "body": each.encode()} for each in envelopes
             ]

@@ -12,7 +12,6 @@ from urllib.parse import parse_qsl, urlsplit
 
 from mailcall.config.settings import QueueSettings
 from mailcall.model.errors import ConfigError, did_you_mean
-from mailcall.queues.consumer import DeadLetter
 from mailcall.queues.envelope import Lane
 
 T = TypeVar("T")
@@ -61,16 +60,6 @@ def _is_plain_web_url(url: str) -> bool:
 def lane_queue_name(name: str, scope: str, lane: Lane) -> str:
     stem, dot, suffix = name.partition(".")
     return f"{stem}-{scope}-{lane}{dot}{suffix}"
-
-
-def dead_letter_fields(letter: DeadLetter, scope: str) -> dict[str, object]:
-    return {
-        "scope": scope,
-        "lane": letter.lane,
-        "category": letter.category,
-        "run_id": letter.run,
-        "batch": letter.batch,
-    }
 
 
 def in_batches(entries: Iterable[T], size: Callable[[T], int], max_bytes: int) -> Iterator[list[T]]:

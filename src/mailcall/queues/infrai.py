@@ -88,7 +88,7 @@ class InfraiQueue:
                 await self.client.post("publish_batch", _publish_request(name, items))
 
     async def publish_dead_letter(self, letter: DeadLetter, stop: asyncio.Event) -> None:
-        item = _item(hosted.dead_letter_fields(letter, self._scope), timedelta())
+        item = _item(letter.fields(self._scope), timedelta())
         await self.client.post("publish_batch", _publish_request(self._name, [item]), stop)
 
     async def consume(

@@ -7,7 +7,6 @@ import random
 import re
 import secrets
 import time
-from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -16,6 +15,7 @@ import aiohttp
 from mailcall.model.clock import system_clock
 from mailcall.model.errors import ConfigError, QueueError
 from mailcall.model.retry_after import parse_retry_after
+from mailcall.queues.consumer import wait_at_most
 from mailcall.queues.infrai_contract import Contract
 
 KEY_VARIABLE = "INFRAI_API_KEY"
@@ -52,11 +52,6 @@ def encode(value: object) -> bytes:
 def new_key() -> str:
     """Infrai replays its answer to a key for a day, so no two logical calls may share one."""
     return secrets.token_hex(16)
-
-
-async def pause(span: timedelta, stop: asyncio.Event) -> None:
-    with suppress(TimeoutError):
-        await asyncio.wait_for(stop.wait(), span.total_seconds())
 
 
 class InfraiClient:
@@ -119,7 +114,7 @@ class InfraiClient:
                     if error.wait:
                         self._silent_until = time.monotonic() + error.wait.total_seconds()
                     raise
-                await pause(wait, stop)
+                await wait_at_most(stop, wait)
                 if stop.is_set():
                     raise
             attempt += 1

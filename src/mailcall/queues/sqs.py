@@ -123,7 +123,7 @@ class SqsQueue:
         await self._settle("delete_message", message)
 
     async def bury(self, message: Message, letter: DeadLetter) -> None:
-        body = json.dumps(hosted.dead_letter_fields(letter, self._scope)).encode()
+        body = json.dumps(letter.fields(self._scope)).encode()
         await self._send(self._dead_letter_url, [body], timedelta())
         await self.acknowledge(message)
 

@@ -8,11 +8,12 @@ from datetime import UTC, date, datetime, time, timedelta, timezone
 from itertools import count
 from zoneinfo import ZoneInfo
 
-from mailcall.config.settings import ReportSettings
+from mailcall.config.report import ReportSettings
 from mailcall.config.values import WEEKDAYS
+from mailcall.model.clock import check_year
 from mailcall.model.errors import UsageError
 from mailcall.model.period import Period
-from mailcall.schedule.wall_clock import check_year, first_instant, wall_time
+from mailcall.schedule.wall_clock import first_instant, wall_time
 
 _EARLIEST_CLOCK = timezone(timedelta(hours=14))  # Kiritimati
 

@@ -7,9 +7,10 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
 
+from mailcall.model.clock import check_year
 from mailcall.model.errors import UsageError
 from mailcall.model.period import Period
-from mailcall.schedule.wall_clock import check_year, first_instant, wall_time
+from mailcall.schedule.wall_clock import first_instant, wall_time
 
 _MOMENT = timedelta(microseconds=1)
 

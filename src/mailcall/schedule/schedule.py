@@ -5,12 +5,12 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
-from mailcall.config.settings import ReportSettings
+from mailcall.config.report import ReportSettings
+from mailcall.model.clock import check_year
 from mailcall.model.errors import UsageError
 from mailcall.model.period import Period
 from mailcall.schedule.calendar_periods import CalendarPeriods, Days, Months, Weeks
 from mailcall.schedule.cron_periods import CronPeriods
-from mailcall.schedule.wall_clock import check_year
 
 _UNITS: dict[str, type[CalendarPeriods]] = {"day": Days, "week": Weeks, "month": Months}
 

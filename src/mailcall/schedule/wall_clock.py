@@ -4,10 +4,6 @@ from bisect import bisect_left
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
-from mailcall.model.errors import UsageError
-
-_YEARS = range(1900, 3000)
-
 
 def wall_time(instant: datetime, zone: ZoneInfo) -> datetime:
     return instant.astimezone(zone).replace(tzinfo=None, fold=0)
@@ -28,8 +24,3 @@ def first_instant(wall: datetime, zone: ZoneInfo) -> datetime:
         gap, wall, key=lambda second: wall_time(by_new_offset + timedelta(seconds=second), zone)
     )
     return by_new_offset + timedelta(seconds=seconds)
-
-
-def check_year(year: int) -> None:
-    if year not in _YEARS:
-        raise UsageError(f"The year {year} is out of range. Use {_YEARS[0]} to {_YEARS[-1]}.")

@@ -8,13 +8,13 @@ from itertools import islice
 from pathlib import Path
 from typing import Self
 
-from mailcall.config.settings import DatasetSettings, ReportSettings
+from mailcall.config.report import DatasetSettings, ReportSettings
 from mailcall.model.address import Address, parse_address
 from mailcall.model.errors import SourceError
+from mailcall.model.ids import address_id, canonical_id
 from mailcall.model.period import Period
 from mailcall.model.rows import Row, Snapshot
 from mailcall.model.states import Reason
-from mailcall.sources.ids import address_id, canonical_id
 from mailcall.sources.port import Table, column_name
 from mailcall.sources.registry import open_table, peek_table
 from mailcall.sources.spool import Spool, Unusable

@@ -10,7 +10,7 @@ from decimal import Decimal
 from functools import lru_cache, partial
 from typing import Any
 
-from mailcall.config.settings import SourceSettings
+from mailcall.config.report import SourceSettings
 from mailcall.model.errors import SourceError
 from mailcall.model.rows import Row
 from mailcall.sources.port import Table, column_name

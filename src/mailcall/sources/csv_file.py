@@ -8,7 +8,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from mailcall.config.settings import SourceSettings
+from mailcall.config.report import SourceSettings
 from mailcall.model.errors import SourceError
 from mailcall.model.period import Period
 from mailcall.model.rows import Row

@@ -9,7 +9,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Self, TextIO
 
-from mailcall.config.settings import SourceSettings
+from mailcall.config.report import SourceSettings
 from mailcall.model.errors import SourceError
 from mailcall.model.period import Period
 from mailcall.sources.port import MAX_LINE, Table

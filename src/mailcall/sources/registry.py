@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from mailcall.config.settings import SourceSettings
+from mailcall.config.report import SourceSettings
 from mailcall.model.errors import ConfigError
 from mailcall.model.period import Period
 from mailcall.sources.cells import with_declared_types

@@ -11,7 +11,7 @@ from typing import Any, Self
 from sqlalchemy import URL, Engine, NullPool, Result, create_engine, make_url, text
 from sqlalchemy.exc import ArgumentError, NoSuchModuleError, SQLAlchemyError
 
-from mailcall.config.settings import SourceSettings
+from mailcall.config.report import SourceSettings
 from mailcall.model.errors import ConfigError, SourceError, did_you_mean, import_extra
 from mailcall.model.period import Period
 from mailcall.model.rows import Row

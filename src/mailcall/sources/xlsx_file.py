@@ -12,7 +12,7 @@ from xml.etree.ElementTree import ParseError
 from xml.parsers.expat import ExpatError
 from zipfile import BadZipFile
 
-from mailcall.config.settings import SourceSettings
+from mailcall.config.report import SourceSettings
 from mailcall.model.errors import SourceError, did_you_mean
 from mailcall.model.period import Period
 from mailcall.model.rows import Row

@@ -1,1 +1,1 @@
-"""The HTTP side of `mailcall serve`. It calls only `Project`."""
+"""The HTTP side of `mailcall serve`. It calls only `ServedProject`."""

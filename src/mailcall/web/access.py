@@ -7,7 +7,7 @@ from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from mailcall.model.states import TokenScope
-from mailcall.project import Project
+from mailcall.served import ServedProject
 
 _Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
@@ -20,8 +20,8 @@ class Access:
     in_url: bool = False
     """Also take `?token=`, from callers that cannot set a header."""
 
-    def __call__(self, request: Request, bearer: _Bearer) -> Project:
-        project: Project = request.app.state.project
+    def __call__(self, request: Request, bearer: _Bearer) -> ServedProject:
+        project: ServedProject = request.app.state.project
         from_url = request.query_params.get("token") if self.in_url else None
         secret = bearer.credentials if bearer else from_url
         if not secret:

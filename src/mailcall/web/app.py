@@ -3,14 +3,14 @@
 from fastapi import FastAPI
 from fastapi.responses import JSONResponse
 
-from mailcall.project import Project
+from mailcall.served import ServedProject
 from mailcall.web import api, console, metrics, unsubscribe, webhooks
 from mailcall.web.errors import answer_errors
 from mailcall.web.limits import BodyLimit
 from mailcall.web.rates import RateLimit
 
 
-def create_app(project: Project, *, public_only: bool = False) -> FastAPI:
+def create_app(project: ServedProject, *, public_only: bool = False) -> FastAPI:
     """With `public_only`, there is no route but health, unsubscribe and webhooks."""
     # A cron would take a redirect for success, or follow it with a GET.
     app = FastAPI(title="Mailcall", version="1", openapi_url=None, redirect_slashes=False)

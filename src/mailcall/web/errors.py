@@ -78,7 +78,6 @@ async def _answer(_request: Request, error: Exception) -> JSONResponse:
         case MailcallError():
             # The cause names hosts and paths, and the caller's token may be unchecked as yet.
             log.error("%s", error, extra={"part": "http"})
-            message = "Mailcall cannot use its ledger now, and its log says why. Try again."
-            return refusal(503, message, _RETRY_SOON)
+            return refusal(503, "Mailcall cannot do this now, and its log says why.", _RETRY_SOON)
         case _:
             return refusal(500, "Mailcall has a fault, and its log has the details.")

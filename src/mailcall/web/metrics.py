@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated
 
-from fastapi import APIRouter, Depends
+from fastapi import APIRouter
 from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
 from prometheus_client.core import (
@@ -16,24 +15,20 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from mailcall.model.meter import COUNTERS, HISTOGRAMS
-from mailcall.model.states import TokenScope
 from mailcall.model.stats import GAUGES, Stats
-from mailcall.project import Project
-from mailcall.web.access import Access
+from mailcall.web.api.inputs import Reader
 
 router = APIRouter(tags=["metrics"])
 
-_Reader = Annotated[Project, Depends(Access(TokenScope.READ))]
-
 
 @router.get("/v1/stats")
-def stats(project: _Reader) -> Stats:
+def stats(project: Reader) -> Stats:
     """Give the figures of all processes together, and the cost of a mail."""
     return project.stats()
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-def metrics(project: _Reader) -> PlainTextResponse:
+def metrics(project: Reader) -> PlainTextResponse:
     """Give the figures in Prometheus's text format."""
     text = generate_latest(_Families(project.stats()))
     return PlainTextResponse(text, media_type="text/plain; version=0.0.4")

@@ -9,36 +9,36 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from mailcall.project import Project
+from mailcall.config.values import Rate
+from mailcall.served import ServedProject
 from mailcall.web import webhooks
 from mailcall.web.console.shell import SESSION_COOKIE, SIGN_IN
 from mailcall.web.errors import refusal
 
 MOST_CALLERS = 10_000
-_MINUTE = 60
 
 
 class Allowance:
-    """Counts each caller's uses in a minute that starts with its first. Not for threads."""
+    """Counts each caller's uses in a window that starts with its first. Not for threads."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
-        self._minutes: OrderedDict[Hashable, tuple[float, int]] = OrderedDict()
+        self._windows: OrderedDict[Hashable, tuple[float, int]] = OrderedDict()
 
-    def spend(self, caller: Hashable, limit: int) -> int:
+    def spend(self, caller: Hashable, limit: Rate) -> int:
         """Count one use. Give 0 if it is allowed, or else the seconds to wait."""
         now = self._clock()
-        end, uses = self._minutes.pop(caller, (now, 0))
+        end, uses = self._windows.pop(caller, (now, 0))
         if end <= now:
-            end, uses = now + _MINUTE, 0
-        self._minutes[caller] = end, uses + 1
-        if len(self._minutes) > MOST_CALLERS:
-            self._minutes.popitem(last=False)
-        return 0 if uses < limit else math.ceil(end - now)
+            end, uses = now + limit.per.total_seconds(), 0
+        self._windows[caller] = end, uses + 1
+        if len(self._windows) > MOST_CALLERS:
+            self._windows.popitem(last=False)
+        return 0 if uses < limit.count else math.ceil(end - now)
 
 
 class RateLimit:
-    def __init__(self, app: ASGIApp, project: Project) -> None:
+    def __init__(self, app: ASGIApp, project: ServedProject) -> None:
         self._app = app
         self._project = project
         self._clients, self._tokens, self._failures = Allowance(), Allowance(), Allowance()

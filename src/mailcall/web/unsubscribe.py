@@ -15,7 +15,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from mailcall.model.errors import LedgerError, NotFoundError
 from mailcall.model.results import Preferences
 from mailcall.model.unsubscribe import PATH, is_sample
-from mailcall.project import Project
+from mailcall.served import ServedProject
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ async def _read_choice(request: Request) -> str:
 
 @router.api_route(_ROUTE, methods=["GET", "HEAD"])
 def show(request: Request, token: str) -> HTMLResponse:
-    project: Project = request.app.state.project
+    project: ServedProject = request.app.state.project
     return _answer(project.preferences, token)
 
 
@@ -59,7 +59,7 @@ def show(request: Request, token: str) -> HTMLResponse:
 def choose(
     request: Request, token: str, choice: Annotated[str, Depends(_read_choice)]
 ) -> HTMLResponse:
-    project: Project = request.app.state.project
+    project: ServedProject = request.app.state.project
     actions: dict[str, Callable[[str], Preferences]] = {
         "report": project.unsubscribe,
         "all": partial(project.unsubscribe, everything=True),

@@ -4,7 +4,7 @@ from fastapi import APIRouter, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 
 from mailcall.model.errors import WebhookRefusedError
-from mailcall.project import Project
+from mailcall.served import ServedProject
 
 PATH = "/webhooks/mailer"
 # SendGrid posts a batch once it reaches about 768 KB.
@@ -16,7 +16,7 @@ router = APIRouter()
 @router.post(PATH)
 async def receive(request: Request) -> dict[str, bool]:
     """Answer 200 only when the news is on disk, since the provider then forgets it."""
-    project: Project = request.app.state.project
+    project: ServedProject = request.app.state.project
     try:
         await run_in_threadpool(project.receive_webhook, request.headers, await request.body())
     except WebhookRefusedError as error:

@@ -14,6 +14,7 @@ import aiohttp
 
 from mailcall.config.settings import MailerSettings
 from mailcall.model.errors import MailerError
+from mailcall.model.text import storable
 
 _CONNECT_SECONDS = 10
 _REPLY_SECONDS = 60
@@ -64,7 +65,8 @@ class Reply:
             return None
 
     def __str__(self) -> str:
-        return " ".join([str(self.status), *self.body[:900].decode(errors="replace").split()])
+        words = self.body[:900].decode(errors="replace").split()
+        return storable(" ".join([str(self.status), *words]))
 
 
 class Client:

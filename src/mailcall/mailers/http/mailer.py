@@ -21,6 +21,7 @@ from mailcall.model.mail import Attachment, Mail
 from mailcall.model.outcome import Outcome, Verdict
 from mailcall.model.retry_after import parse_retry_after
 from mailcall.model.states import Reason
+from mailcall.model.text import storable
 
 KEY_NAME = "send_key"
 """The tag or metadata field in which the send key travels."""
@@ -148,7 +149,8 @@ class HttpMailer(ABC):
 
     def _judge(self, reply: Reply) -> Outcome:
         if reply.ok and (provider_id := self._accepted_as(reply)) is not None:
-            return Outcome(Verdict.ACCEPTED, reply=str(reply), provider_id=provider_id or None)
+            provider_id = storable(provider_id) or None
+            return Outcome(Verdict.ACCEPTED, reply=str(reply), provider_id=provider_id)
         if reply.status >= 500:
             reason = Reason.REPLY_LOST
         else:

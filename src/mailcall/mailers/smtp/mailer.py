@@ -12,6 +12,9 @@ from mailcall.model.mail import Mail
 from mailcall.model.outcome import Outcome
 from mailcall.model.states import Reason
 
+# Somebody is waiting, and a wrong port is silent for the five minutes that a send would allow.
+_CHECK_SECONDS = 20
+
 
 def create(settings: MailerSettings, root: Path) -> "SmtpMailer":
     return SmtpMailer(Relay(settings, root), settings)
@@ -30,7 +33,7 @@ class SmtpMailer:
 
     async def check(self) -> str:
         try:
-            connection = await self._relay.connect()
+            connection = await self._relay.connect(_CHECK_SECONDS)
         except Unavailable as error:
             refused = error.outcome.reason is Reason.LOGIN_REFUSED
             problem = (
@@ -39,8 +42,7 @@ class SmtpMailer:
             raise MailerError(f"{problem}: {error.outcome.reply}") from error
         await connection.quit()
         facts = [f"SMTP at {self._relay}", "encrypted" if connection.encrypted else "not encrypted"]
-        if self._relay.user:
-            facts.append(f"logged in as {self._relay.user}")
+        facts.append(f"logged in as {self._relay.user}" if self._relay.user else "no login")
         if connection.max_size:
             facts.append(f"mails up to {connection.max_size:,} bytes")
         return ", ".join(facts)

@@ -78,7 +78,7 @@ class Relay:
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
-    async def connect(self) -> Connection:
+    async def connect(self, patience: float = COMMAND_SECONDS) -> Connection:
         """Open a connection that is ready for MAIL, or raise Unavailable."""
         client = aiosmtplib.SMTP(
             hostname=self.host,
@@ -86,7 +86,7 @@ class Relay:
             use_tls=self._implicit_tls,
             start_tls=False,
             local_hostname="localhost",  # Spares a DNS look-up; EHLO gets its name below.
-            timeout=self._timeout or COMMAND_SECONDS,
+            timeout=self._timeout or patience,
         )
         stage = Stage.CONNECT
         connection = None
@@ -161,6 +161,8 @@ class Relay:
             remedy = " If a private authority signed the certificate, set mailer.ca_file."
         elif isinstance(cause, ssl.SSLError) and self._implicit_tls:
             remedy = " If this port speaks STARTTLS, use smtp://."
+        elif isinstance(cause, aiosmtplib.SMTPConnectTimeoutError):
+            remedy = ". Check the port and any firewall. Port 465 needs smtps://."
         return f"{self}: {cause}{remedy}"
 
 

@@ -7,11 +7,11 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from mailcall.model.outcome import Outcome, Verdict
+from mailcall.model.retry_after import LONGEST_HINT
 from mailcall.model.states import Reason
 from mailcall.model.text import storable
 
 _THROTTLE_PAUSE = timedelta(seconds=5)
-_LONGEST_HINT = timedelta(days=1)
 
 
 class Stage(StrEnum):
@@ -119,7 +119,7 @@ def refusal(stage: Stage, reply: Reply) -> Outcome:
     rule = next(rule for rule in _RULES if stage in rule.stages and re.search(rule.pattern, words))
     retry_after = _THROTTLE_PAUSE if rule.reason is Reason.THROTTLED else None
     if rule.verdict is not Verdict.REFUSED and (hint := _HINT.search(words)):
-        retry_after = min(timedelta(seconds=int(hint[1]) * _SECONDS[hint[2]]), _LONGEST_HINT)
+        retry_after = min(timedelta(seconds=int(hint[1]) * _SECONDS[hint[2]]), LONGEST_HINT)
     return Outcome(rule.verdict, rule.reason, reply.text, retry_after=retry_after)
 
 

@@ -1,12 +1,12 @@
 """Steering runs. Without a `period`, each control chooses as its command does."""
 
-from typing import Literal
-
 from fastapi import APIRouter
 from pydantic import Field
 
-from mailcall.model.results import MarkResult, PruneResult, Reconciled, RunResult
-from mailcall.web.api.inputs import Admin, Body, ForRecipient, InPeriod, People, Text, read_instant
+from mailcall.model.clock import parse_instant
+from mailcall.model.results import MarkResult, PruneResult, ReconcileResult, RunResult
+from mailcall.model.states import Resolution
+from mailcall.web.api.inputs import Admin, Body, ForRecipient, InPeriod, People, Text
 
 router = APIRouter(tags=["controls"])
 
@@ -20,7 +20,7 @@ class ReviseRequest(InPeriod):
 
 
 class ResolveRequest(ForRecipient):
-    as_: Literal["sent", "resend", "failed"] = Field(alias="as")
+    as_: Resolution = Field(alias="as")
 
 
 class MarkSentRequest(Body):
@@ -55,7 +55,7 @@ def cancel(project: Admin, report: str, asked: ForRecipient) -> RunResult:
 @router.post("/reports/{report}/reschedule")
 def reschedule(project: Admin, report: str, asked: RescheduleRequest) -> RunResult:
     """Move what is unsent to another time."""
-    to = read_instant(asked.to)
+    to = parse_instant(asked.to)
     return project.reschedule(report, to=to, period=asked.period, recipient=asked.recipient)
 
 
@@ -90,7 +90,7 @@ def mark_sent(project: Admin, report: str, asked: MarkSentRequest) -> MarkResult
 
 
 @router.post("/reconcile")
-def reconcile(project: Admin) -> Reconciled:
+def reconcile(project: Admin) -> ReconcileResult:
     """Settle unknown deliveries by asking the provider, then by `on_unknown`."""
     return project.reconcile()
 

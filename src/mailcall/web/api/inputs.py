@@ -1,27 +1,23 @@
 """What the routes take: a caller with a scope, and values within bounds."""
 
-from datetime import datetime
 from typing import Annotated
 
 from fastapi import Depends, Query, Request
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
-from mailcall.model.clock import parse_instant
 from mailcall.model.errors import UsageError
 from mailcall.model.states import TokenScope
-from mailcall.project import Project
+from mailcall.served import ServedProject
 from mailcall.web.access import Access
 
-Reader = Annotated[Project, Depends(Access(TokenScope.READ))]
-Admin = Annotated[Project, Depends(Access(TokenScope.ADMIN))]
+Reader = Annotated[ServedProject, Depends(Access(TokenScope.READ))]
+Admin = Annotated[ServedProject, Depends(Access(TokenScope.ADMIN))]
 
 # Any constraint also makes pydantic refuse a lone surrogate, which no database can hold.
 Text = Annotated[str, StringConstraints(min_length=1, max_length=1000, pattern=r"^[^\x00]*$")]
 People = Annotated[list[Text], Field(min_length=1, description="Ids or addresses")]
 Cursor = Annotated[str | None, Query(description="The `next` of the page before")]
 Limit = Annotated[int, Query(ge=1, le=1000)]
-
-_YEARS = range(1971, 9000)
 
 
 class Body(BaseModel):
@@ -36,13 +32,6 @@ class InPeriod(Body):
 
 class ForRecipient(InPeriod):
     recipient: Text | None = None
-
-
-def read_instant(text: str) -> datetime:
-    instant = parse_instant(text)
-    if instant.year not in _YEARS:
-        raise UsageError(f"An instant's year is from {_YEARS[0]} to {_YEARS[-1]}.")
-    return instant
 
 
 async def refuse_nul_in_url(request: Request) -> None:

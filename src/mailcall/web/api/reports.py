@@ -1,10 +1,13 @@
 """Reports, and what their mails look like."""
 
-from fastapi import APIRouter
+from typing import Annotated
 
+from fastapi import APIRouter, Query
+
+from mailcall.model.clock import parse_instant
 from mailcall.model.results import Checkup, DryRun, Preview, Report, Send
 from mailcall.web import sent
-from mailcall.web.api.inputs import Admin, ForRecipient, InPeriod, Limit, Reader, Text, read_instant
+from mailcall.web.api.inputs import Admin, ForRecipient, InPeriod, Limit, Reader, Text
 
 router = APIRouter(tags=["reports"])
 
@@ -18,7 +21,7 @@ class SentRequest(InPeriod):
 
 
 class SendPreviewRequest(ForRecipient):
-    to: Text
+    send_to: Text
 
 
 @router.get("/reports")
@@ -31,13 +34,13 @@ def list_reports(project: Reader) -> list[Report]:
 def calendar(
     project: Reader,
     report: str,
-    after: Text | None = None,
+    from_: Annotated[Text | None, Query(alias="from")] = None,
     count: Limit = 5,
     zone: Text | None = None,
 ) -> list[Send]:
     """List the next sends, for a recipient in `zone` or else by the report's clock."""
-    start = None if after is None else read_instant(after)
-    return project.calendar(report, after=start, count=count, zone=zone)
+    start = None if from_ is None else parse_instant(from_)
+    return project.calendar(report, from_=start, count=count, zone=zone)
 
 
 @router.post("/check")
@@ -49,7 +52,7 @@ def check(project: Reader) -> Checkup:
 @router.post("/reports/{report}/dry-run")
 def dry_run(project: Reader, report: str, asked: DryRunRequest) -> DryRun:
     """Render every mail of a period, and count. It takes as long as that does."""
-    at = None if asked.at is None else read_instant(asked.at)
+    at = None if asked.at is None else parse_instant(asked.at)
     return project.dry_run(report, period=asked.period, at=at)
 
 
@@ -67,5 +70,7 @@ def preview_as_sent(project: Reader, report: str, asked: SentRequest) -> Preview
 
 @router.post("/reports/{report}/preview/send")
 def send_preview(project: Admin, report: str, asked: SendPreviewRequest) -> Preview:
-    """Render one mail, and send it to `to` in place of its recipient."""
-    return project.preview(report, recipient=asked.recipient, period=asked.period, send_to=asked.to)
+    """Render one mail, and send it to `send_to` in place of its recipient."""
+    return project.preview(
+        report, recipient=asked.recipient, period=asked.period, send_to=asked.send_to
+    )

@@ -12,12 +12,12 @@ from mailcall.model.clock import parse_instant
 from mailcall.model.errors import UsageError
 from mailcall.model.results import RunStatus, TickResult
 from mailcall.model.states import TokenScope
-from mailcall.project import Project
+from mailcall.served import ServedProject
 from mailcall.web.access import Access
 
 router = APIRouter(tags=["triggers"])
 
-Caller = Annotated[Project, Depends(Access(TokenScope.TRIGGER, in_url=True))]
+Caller = Annotated[ServedProject, Depends(Access(TokenScope.TRIGGER, in_url=True))]
 
 # Whoever sends one of these, or a near miss, expects other mail than ignoring it would send.
 _MEANINGFUL_KEYS = ("period", "at", "now", "dry_run", "recipient")

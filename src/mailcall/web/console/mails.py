@@ -1,12 +1,9 @@
 """Showing a mail: as a person got it, or as today's templates would make it."""
 
-import re
-from base64 import b64encode
-from urllib.parse import unquote
-
 from fastapi import Request, Response
 
 from mailcall.model.errors import MailcallError
+from mailcall.model.inline_images import with_images
 from mailcall.model.results import Preview
 from mailcall.web import sent
 from mailcall.web.console.people import who_of
@@ -26,7 +23,6 @@ _FRAME_START = (
     "content=\"default-src 'none'; style-src 'unsafe-inline'; img-src data:\">"
     '<base target="_blank">'
 )
-_INLINE_IMAGE = re.compile(r"""cid:([^\s"'<>)]+)""")
 
 
 @router.post("/people/mail")
@@ -62,11 +58,4 @@ def _show(request: Request, template: str, mail: Preview, **values: object) -> R
 
 
 def _framed(mail: Preview) -> str | None:
-    if mail.html is None:
-        return None
-    images = {
-        file.content_id: f"data:{file.content_type};base64,{b64encode(file.data).decode()}"
-        for file in mail.attachments
-        if file.content_id
-    }
-    return _FRAME_START + _INLINE_IMAGE.sub(lambda m: images.get(unquote(m[1]), m[0]), mail.html)
+    return None if mail.html is None else _FRAME_START + with_images(mail.html, mail.attachments)

@@ -5,7 +5,6 @@ from pydantic import TypeAdapter
 
 from mailcall.model.errors import UsageError
 from mailcall.model.results import Copy
-from mailcall.project import Project
 from mailcall.web.console.reasons import IN_WORDS
 from mailcall.web.console.shell import AdminPost, Post, Reader, ReaderPost, page_router, render
 
@@ -19,18 +18,13 @@ def who_of(post: Post) -> str:
 
 
 @router.get("/people")
-def follow_link(request: Request, project: Reader, who: str = "") -> Response:
-    if who := who.strip():
-        return _timeline(request, project, who)
+def search_form(request: Request, _: Reader) -> Response:
     return render(request, "people.html", who="")
 
 
 @router.post("/people")
 def search(request: Request, post: ReaderPost) -> Response:
-    return _timeline(request, post.project, who_of(post))
-
-
-def _timeline(request: Request, project: Project, who: str) -> Response:
+    project, who = post.project, who_of(post)
     return render(
         request,
         "people.html",

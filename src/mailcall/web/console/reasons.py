@@ -25,7 +25,7 @@ IN_WORDS = {
     Reason.DEFERRED: "The mail server said to try later.",
     Reason.CONNECTION_LOST: "The connection broke before the mail was handed over.",
     Reason.ATTEMPTS_SPENT: "The mail server put off every attempt, and none is left.",
-    Reason.POISON: "Workers kept dying while they made this mail.",
+    Reason.POISON: "Making this mail caused an unforeseen error, or kept killing workers.",
     Reason.ARTIFACT_DAMAGED: "The stored content of the mail is missing or damaged.",
     Reason.REPLY_LOST: "The mail was handed over, but no answer came back.",
     Reason.WORKER_LOST: "A worker stopped while it was handing the mail over.",

@@ -7,7 +7,7 @@ from fastapi import HTTPException, Request, Response
 
 from mailcall.model.results import RunResult, RunStatus
 from mailcall.model.states import DeliveryState, Reason, RunState
-from mailcall.project import Project
+from mailcall.served import ServedProject
 from mailcall.web.console.shell import AdminPost, Reader, page_router, redirect, render, run_url
 
 router = page_router()
@@ -36,39 +36,39 @@ class _Control:
 _CONTROLS = {
     "pause": _Control(
         "Pause",
-        Project.pause,
+        ServedProject.pause,
         lambda run: run.state in _LIVE and run.state is not RunState.PAUSED,
         "Paused. Mails in flight will finish.",
     ),
     "resume": _Control(
         "Resume",
-        Project.resume,
+        ServedProject.resume,
         lambda run: run.state is RunState.PAUSED or run.reason in _HELD_FOR_A_DECISION,
         "Resumed.",
     ),
     "approve": _Control(
         "Approve the next stage",
-        Project.approve,
+        ServedProject.approve,
         lambda run: run.state in _LIVE and run.released is not None,
         "The next stage is approved.",
         "The next stage of the ramp starts now, and its mails cannot be called back.",
     ),
     "retry": _Control(
         "Retry the failed",
-        Project.retry,
+        ServedProject.retry,
         lambda run: run.state is not RunState.CANCELLED and run.counts[DeliveryState.FAILED] > 0,
         "Deliveries that are pending again: {changed:,}.",
     ),
     "withdraw": _Control(
         "Withdraw the version",
-        Project.withdraw,
+        ServedProject.withdraw,
         lambda run: run.state in _LIVE and bool(run.version) and run.reason is not Reason.WITHDRAWN,
         "The version is withdrawn.",
         "This version is never sent again. The run waits until it is revised or cancelled.",
     ),
     "cancel": _Control(
         "Cancel the run",
-        Project.cancel,
+        ServedProject.cancel,
         lambda run: run.state in _LIVE,
         "Deliveries cancelled: {changed:,}.",
         "Whoever has not been mailed gets nothing for this period. This cannot be undone.",

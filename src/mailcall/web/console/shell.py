@@ -1,16 +1,4 @@
-"""What every page of the console shares: who is asking, rendering, notices and errors.
-
-router = page_router()
-
-@router.get("/things")
-def things(request: Request, project: Reader) -> Response:
-    return render(request, "things.html", things=project.things())
-
-@router.post("/things")
-def add_thing(request: Request, post: AdminPost) -> Response:
-    post.project.add_thing(post.field("name"))
-    return redirect(request, "/console/things", "It is added.")
-"""
+"""What every page of the console shares: who is asking, rendering, notices and errors."""
 
 import hashlib
 import hmac
@@ -32,7 +20,7 @@ from starlette.exceptions import HTTPException
 from mailcall.model.errors import LedgerError, MailcallError, NotFoundError
 from mailcall.model.results import format_instant
 from mailcall.model.states import TokenScope
-from mailcall.project import Project
+from mailcall.served import ServedProject
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +66,7 @@ Fields = ImmutableMultiDict[str, str]
 class Post:
     """A form that a signed-in person sent from one of our own pages."""
 
-    project: Project
+    project: ServedProject
     fields: Fields
 
     def field(self, name: str) -> str:
@@ -89,8 +77,8 @@ class _SignedOutError(Exception):
     pass
 
 
-def _reader(request: Request) -> Project:
-    project: Project = request.app.state.project
+def _reader(request: Request) -> ServedProject:
+    project: ServedProject = request.app.state.project
     session = request.cookies.get(SESSION_COOKIE)
     if not session or (token := project.signed_in(session)) is None:
         raise _SignedOutError
@@ -110,7 +98,7 @@ async def _form(request: Request) -> Fields:
         raise HTTPException(400, f"A form is UTF-8, with up to {_MAX_FIELDS:,} fields.") from None
 
 
-Reader = Annotated[Project, Depends(_reader)]
+Reader = Annotated[ServedProject, Depends(_reader)]
 Form = Annotated[Fields, Depends(_form)]
 
 

@@ -6,7 +6,7 @@ from fastapi import Request, Response
 
 from mailcall.model.errors import UsageError
 from mailcall.model.states import SESSION_LIFETIME
-from mailcall.project import Project
+from mailcall.served import ServedProject
 from mailcall.web.console import shell
 from mailcall.web.console.shell import HOME, SESSION_COOKIE, Form, ReaderPost, redirect, render
 
@@ -22,7 +22,7 @@ def sign_in_form(request: Request, next: str = HOME) -> Response:
 
 @router.post("/sign-in")
 def sign_in(request: Request, fields: Form) -> Response:
-    project: Project = request.app.state.project
+    project: ServedProject = request.app.state.project
     wanted = fields.get("next", HOME)
     try:
         session = project.sign_in(fields.get("token", ""))

@@ -1,18 +1,17 @@
 """Deliveries that may or may not have arrived, and settling them."""
 
-from typing import Literal
-
 from fastapi import Request, Response
 from pydantic import Field, TypeAdapter, ValidationError
 from pydantic.dataclasses import dataclass
 
 from mailcall.model.errors import UsageError
+from mailcall.model.states import Resolution
 from mailcall.web.console.reasons import IN_WORDS
 from mailcall.web.console.shell import HOME, AdminPost, Reader, page_router, redirect, render
 
 router = page_router()
 
-_RESOLUTIONS: dict[str, tuple[Literal["sent", "failed", "resend"], str]] = {
+_RESOLUTIONS: dict[str, tuple[Resolution, str]] = {
     "sent": ("sent", "Marked as sent"),
     "failed": ("failed", "Marked as failed"),
     "resend": ("resend", "To be sent again"),

@@ -100,7 +100,6 @@ def upgrade() -> None:
         sa.Column("lane", sa.Text(), nullable=False),
         sa.Column("body", sa.LargeBinary(), nullable=False),
         sa.Column("visible_at", sa.BigInteger(), nullable=False),
-        sa.Column("published_at", sa.BigInteger(), nullable=False),
         sa.Column("receives", sa.Integer(), server_default="0", nullable=False),
         sa.Column("receipt", sa.Text()),
         sa.PrimaryKeyConstraint("id", name="messages_pkey"),

@@ -1,0 +1,275 @@
+"""The shape of `[reports.NAME]`."""
+
+import codecs
+from datetime import time, timedelta
+from itertools import pairwise
+from pathlib import Path
+from typing import Annotated, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from mailcall.config.section import Section
+from mailcall.config.values import (
+    ONE_OR_MANY,
+    Count,
+    Cron,
+    DatasetName,
+    Duration,
+    HeaderName,
+    Mailbox,
+    Percentage,
+    RampWait,
+    SecretUrl,
+    SecretWebUrl,
+    Share,
+    Text,
+    TimeOfDay,
+    Zone,
+    fold_word,
+    parse_day_of_month,
+    parse_weekday,
+)
+from mailcall.model.address import Address
+from mailcall.model.errors import did_you_mean
+from mailcall.model.locale import parse_locale
+
+_ANY_CASE = BeforeValidator(fold_word)
+_ADVERBS = {"daily": "day", "weekly": "week", "monthly": "month"}
+
+LocaleTag = Annotated[str, AfterValidator(parse_locale)]
+
+
+class SourceSettings(Section):
+    """Exactly one of `file`, `python`, or `url` with `sql`. A bare string means `file`."""
+
+    file: Text | None = None
+    url: SecretUrl | None = None
+    sql: Text | None = None
+    """A query, or a path that ends in `.sql`."""
+    python: Text | None = None
+    """`module:function`."""
+    sheet: Text | None = None
+    encoding: Text = "utf-8"
+    decimal: Literal[".", ","] | None = None
+    date_order: Annotated[Literal["dmy", "mdy"], _ANY_CASE] | None = None
+    columns: dict[str, Annotated[Literal["text", "number", "date", "boolean"], _ANY_CASE]] = {}
+    """Cells of a text file stay text unless they are named here."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _string_means_file(cls, value: object) -> object:
+        return {"file": value} if isinstance(value, str) else value
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_a_text_encoding(cls, name: str) -> str:
+        try:
+            "".encode(name)
+        except LookupError:
+            raise ValueError('Name an encoding, such as "utf-8", "cp1252" or "utf-16".') from None
+        return codecs.lookup(name).name
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        given = {key for key in ("file", "python", "url", "sql") if getattr(self, key) is not None}
+        if given not in ({"file"}, {"python"}, {"url", "sql"}):
+            raise ValueError("Give either `file`, or `python`, or both `url` and `sql`.")
+        if self.sheet and not (self.file or "").lower().endswith((".xlsx", ".xlsm")):
+            raise ValueError("Only an .xlsx file has sheets. Remove `sheet`.")
+        return self
+
+
+class DatasetSettings(SourceSettings):
+    by: Text | None = None
+    """The column that holds a recipient's id. Without it, everyone gets all rows."""
+
+
+class AttachmentSettings(Section):
+    data: Text | None = None
+    """A dataset, to be sent as a spreadsheet."""
+    file: Text | None = None
+    filename: Text | None = None
+    """A template, as the subject is."""
+    columns: list[Text] | None = Field(default=None, min_length=1)
+    """Which columns, in which order, under which headings."""
+
+    @property
+    def name(self) -> str:
+        return self.filename or (Path(self.file).name if self.file else f"{self.data}.csv")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _string_means_file(cls, value: object) -> object:
+        return {"file": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        if (self.data is None) == (self.file is None):
+            raise ValueError("Give exactly one of `data` (a dataset) and `file` (a path).")
+        if self.file and self.columns:
+            raise ValueError("A `file` is sent as it is. Remove `columns`.")
+        if self.data and not self.name.lower().endswith((".csv", ".xlsx")):
+            raise ValueError("End `filename` in .csv or .xlsx, which chooses the format.")
+        return self
+
+
+class BrakeSettings(Section):
+    """What holds a run for a decision. Each is a share, and None is off."""
+
+    audience_change: Percentage | None = None
+    """The change in the number of mails against the last period, either way."""
+    failure_rate: Share | None = None
+    min_outcomes: Count = Field(default=100, ge=1)
+    """How many outcomes there must be before the failure rate is judged."""
+
+
+class LocaleSettings(Section):
+    """What differs for one language. Whatever is left out falls back."""
+
+    subject: Text | None = None
+    html: Text | None = None
+    text: Text | None = None
+
+
+class ReportSettings(Section):
+    every: Literal["day", "week", "month"] | None = None
+    cron: Cron | None = None
+    on: str | int | None = Field(default=None, validate_default=True)
+    """The send day: a weekday's full name in lower case, or 1 to 31, or `last`."""
+    at: TimeOfDay = time(9)
+    timezone: Zone = ZoneInfo("UTC")
+    """The clock that periods are measured by."""
+    local_time: bool = False
+    """Send at `at` by each recipient's `timezone` column."""
+    settle: Duration = timedelta(0)
+    """How long after a period's end its data may still arrive."""
+    trigger: Annotated[Literal["scheduler", "external"], _ANY_CASE] = "scheduler"
+    """Who starts each period: our scheduler, or only `run` and the HTTP API."""
+    catch_up: Annotated[Literal["latest", "all", "none"], _ANY_CASE] = "latest"
+    """Which of the periods that fell due during an outage the scheduler sends."""
+    max_late: Duration = timedelta(days=3)
+    """Scheduled work that is later than this is held for a decision."""
+    late_after: Duration = timedelta(hours=1)
+    """A run that starts later than this is late."""
+    canary: Annotated[list[Mailbox], ONE_OR_MANY] = []
+    """Members of the audience who get the mail first, each named once."""
+    ramp: Annotated[list[Share], ONE_OR_MANY] = []
+    """The share of the audience that has been released by each stage."""
+    ramp_wait: RampWait = timedelta(minutes=15)
+    """Between the end of one stage, the canary included, and the next."""
+    brakes: BrakeSettings = BrakeSettings()
+    heartbeat: SecretWebUrl | None = None
+    """Pinged in place of the project's heartbeat."""
+    sender: Mailbox = Field(alias="from")
+    reply_to: Mailbox | None = None
+    headers: dict[HeaderName, str] = {}
+    """Each value is a template, as the subject is."""
+    unsubscribe_url: Text | None = None
+    """A template for the team's own link, in place of the one under `public_url`."""
+    unsubscribe_headers: bool = True
+    """Whether the link also goes into `List-Unsubscribe`. A statement has no such header."""
+    subject: Text
+    html: Text | None = None
+    text: Text | None = None
+    inline_css: bool = True
+    locale: LocaleTag | None = None
+    """The language of the templates above, and the default for formats. None formats as `en`."""
+    locales: dict[LocaleTag, LocaleSettings] = {}
+    recipients: SourceSettings
+    data: dict[DatasetName, DatasetSettings] = {}
+    attachments: Annotated[list[AttachmentSettings], ONE_OR_MANY] = []
+    skip_if_empty: Text | None = None
+    """A dataset: whoever has no rows in it gets no mail."""
+    enrich: Text | None = None
+    """A function, as `module:name`, that adds columns and attachments at the build."""
+    enrich_batch: Annotated[Count, Field(ge=1, le=2000)] = 100
+    on_unknown: Annotated[Literal["hold", "resend", "assume_sent"], _ANY_CASE] = "hold"
+    """What becomes of a mail that the server may or may not have taken."""
+    resend_after: Duration = timedelta(minutes=15)
+    """How long `on_unknown = "resend"` waits for late evidence."""
+
+    @field_validator("every", mode="before")
+    @classmethod
+    def _read_unit(cls, value: object) -> object:
+        word = fold_word(value)
+        return _ADVERBS.get(str(word), word)
+
+    @field_validator("on", mode="before")
+    @classmethod
+    def _read_send_day(cls, value: object, info: ValidationInfo) -> str | int | None:
+        if "every" not in info.data:  # It is wrong itself, and has its own message.
+            return None
+        if info.data["every"] == "week":
+            return parse_weekday("monday" if value is None else value)
+        if info.data["every"] == "month":
+            return parse_day_of_month(1 if value is None else value)
+        if value is not None:
+            raise ValueError('This applies only with every = "week" or "month". Remove it.')
+        return None
+
+    @field_validator("at")
+    @classmethod
+    def _is_not_beside_cron(cls, value: time, info: ValidationInfo) -> time:
+        if info.data.get("cron"):
+            raise ValueError("`cron` already gives the time. Remove `at`.")
+        return value
+
+    @field_validator("local_time")
+    @classmethod
+    def _has_a_send_day(cls, local_time: bool, info: ValidationInfo) -> bool:
+        if local_time and info.data.get("cron"):
+            raise ValueError("`cron` fires by one clock. Use `every` and `at`, or remove this.")
+        return local_time
+
+    @field_validator("canary")
+    @classmethod
+    def _drop_repeats(cls, canary: list[Address]) -> list[Address]:
+        return list({address.email.casefold(): address for address in canary}.values())
+
+    @field_validator("ramp")
+    @classmethod
+    def _rises(cls, ramp: list[float]) -> list[float]:
+        if any(later <= earlier for earlier, later in pairwise(ramp)):
+            raise ValueError('Make each stage larger than the last, as in ["1%", "10%", "100%"].')
+        return ramp
+
+    @field_validator("headers")
+    @classmethod
+    def _names_each_header_once(cls, headers: dict[str, str]) -> dict[str, str]:
+        if len({name.lower() for name in headers}) < len(headers):
+            raise ValueError("Two header names differ only in letter case. Keep one.")
+        return headers
+
+    @field_validator("attachments")
+    @classmethod
+    def _attach_datasets(
+        cls, attachments: list[AttachmentSettings], info: ValidationInfo
+    ) -> list[AttachmentSettings]:
+        for attachment in attachments:
+            cls._names_a_dataset(attachment.data, info)
+        return attachments
+
+    @field_validator("skip_if_empty")
+    @classmethod
+    def _names_a_dataset(cls, name: str | None, info: ValidationInfo) -> str | None:
+        datasets = info.data.get("data")
+        if name is None or datasets is None or name in datasets:
+            return name
+        known = ", ".join(datasets) or "it has none"
+        raise ValueError(f"Name a dataset of this report ({known}).{did_you_mean(name, datasets)}")
+
+    @model_validator(mode="after")
+    def _has_schedule_and_body(self) -> Self:
+        if (self.every is None) == (self.cron is None):
+            raise ValueError('Give exactly one of `every` ("day", "week" or "month") and `cron`.')
+        if self.html is None and self.text is None:
+            raise ValueError("The mail has no body. Give `html` or `text`, the path of a template.")
+        return self
