@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 pytest_plugins = [
     "support.browser",
     "support.hooks",
+    "support.kafka",
     "support.ledger",
     "support.moto",
     "support.postgres",
@@ -17,6 +18,9 @@ pytest_plugins = [
     "support.steering",
     "support.web",
 ]
+
+# These install other tools, and have their own target: make test-integrations.
+collect_ignore = ["integrations"]
 
 # No cloud SDK may go looking for credentials on the network.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"

@@ -10,10 +10,13 @@ from contextlib import closing
 from dataclasses import replace
 
 import pytest
+from support.bullmq import BullRig
 from support.celery import CeleryRig
 from support.infrai import InfraiRig
-from support.projects import PERIOD, REPORT, eventually
+from support.kafka import KafkaRig
+from support.projects import PERIOD, REPORT
 from support.rabbitmq import ONE_RABBITMQ
+from support.servers import wait_until
 from support.sqs import SqsRig
 
 from mailcall.config import load_settings
@@ -44,6 +47,10 @@ TRANSPORTS = [
     pytest.param(lambda fixture: SqsRig(fixture("moto_endpoint"), fifo=True), id="sqs-fifo"),
     pytest.param(lambda fixture: InfraiRig(fixture("monkeypatch")), id="infrai"),
     pytest.param(lambda fixture: CeleryRig(fixture("redis")), id="celery-redis"),
+    pytest.param(lambda fixture: BullRig(fixture("redis")), id="bullmq"),
+    pytest.param(
+        lambda fixture: KafkaRig(fixture("kafka"), fixture("monkeypatch"), partitions=3), id="kafka"
+    ),
     pytest.param(
         lambda fixture: CeleryRig(fixture("rabbitmq")), id="celery-rabbitmq", marks=ONE_RABBITMQ
     ),
@@ -74,7 +81,7 @@ def test_a_job_delivered_twice_gives_one_mail_and_no_message_names_anyone(
 
     async def publish_twice(queue, envelopes, *delay):
         published.extend(envelopes)
-        # Under another name, or a FIFO queue would drop the repeat.
+        # Under another name, as when the dispatcher publishes a batch again.
         repeats = [replace(each, batch=f"{each.batch}-again") for each in envelopes]
         await publish(queue, [*envelopes, *repeats], *delay)
 
@@ -91,7 +98,7 @@ def test_a_job_delivered_twice_gives_one_mail_and_no_message_names_anyone(
     publish_once(context)
     captured = transport.waiting(context.scope.name)
     with Worker(context):
-        eventually(lambda: len(handled) >= 2 and daily.counts() == {"sent": 1})
+        wait_until(lambda: len(handled) >= 2 and daily.counts() == {"sent": 1})
 
     assert handled[0] == handled[1]
     assert smtp.recipients == Counter([person["email"]])

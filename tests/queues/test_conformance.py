@@ -7,9 +7,11 @@ from dataclasses import replace
 from datetime import timedelta
 
 import pytest
+from support.bullmq import BullRig
 from support.celery import CeleryRig
 from support.hosted import HostedRig
 from support.infrai import InfraiRig
+from support.kafka import KafkaRig
 from support.queues import VISIBILITY, EmbeddedRig, Recorder, consuming, envelope
 from support.rabbitmq import ONE_RABBITMQ
 from support.servers import eventually
@@ -20,12 +22,14 @@ from mailcall.queues import Lane, partition
 from mailcall.queues.consumer import MAX_BACKOFF, MAX_RECEIVES
 
 RIGS = {
+    "bullmq": lambda fixture: BullRig(fixture("redis")),
     "celery-rabbitmq": lambda fixture: CeleryRig(fixture("rabbitmq")),
     "celery-redis": lambda fixture: CeleryRig(fixture("redis")),
     "embedded-sqlite": lambda fixture: EmbeddedRig("sqlite:///ledger.db", fixture("tmp_path")),
     "embedded-postgresql": lambda fixture: EmbeddedRig(
         fixture("postgres_url"), fixture("tmp_path")
     ),
+    "kafka": lambda fixture: KafkaRig(fixture("kafka"), fixture("monkeypatch")),
     "sqs": lambda fixture: SqsRig(fixture("moto_endpoint")),
     "sqs-fifo": lambda fixture: SqsRig(fixture("moto_endpoint"), fifo=True),
     "infrai": lambda fixture: InfraiRig(fixture("monkeypatch")),
@@ -191,6 +195,7 @@ async def test_a_message_that_keeps_failing_is_a_dead_letter_without_its_content
 
     [letter] = rig.dead_letters()
     assert (letter["category"], letter["run_id"], letter["batch"]) == ("exhausted", 7, "poison")
+    assert set(letter) - {"id"} == {"scope", "lane", "category", "run_id", "batch", "at"}
     assert rig.backlog() == 0
     assert "a-reference" not in repr(letter)
     assert "ValueError" in caplog.text

@@ -10,10 +10,14 @@ from mailcall.queues.port import Queue
 # Imported on use, so that nobody needs the client of a broker that they do not run.
 ADAPTERS = {
     "embedded": "mailcall.queues.embedded",
+    "bullmq+redis": "mailcall.queues.bullmq",
+    "bullmq+rediss": "mailcall.queues.bullmq",
     "celery+amqp": "mailcall.queues.celery",
     "celery+amqps": "mailcall.queues.celery",
     "celery+redis": "mailcall.queues.celery",
     "celery+rediss": "mailcall.queues.celery",
+    "kafka": "mailcall.queues.kafka",
+    "kafkas": "mailcall.queues.kafka",
     "sqs": "mailcall.queues.sqs",
     "infrai": "mailcall.queues.infrai",
 }
