@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 DEMO := build/demo
 
-.PHONY: demo test lint bench chaos constraints
+.PHONY: demo test test-integrations lint bench chaos constraints
 
 # Starts afresh, since a project that has sent its period has nothing left to do.
 demo: $(VENV)/.installed
@@ -22,6 +22,10 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -n $(JOBS) $(ARGS)
+
+# Runs examples/triggers, each in an environment that INSTALLER (pip install) fills under build/.
+test-integrations: $(VENV)/.installed-dev
+	$(BIN)/pytest tests/integrations --timeout 1200 $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check
