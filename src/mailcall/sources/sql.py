@@ -1,5 +1,6 @@
 """One query on the team's own database: streamed, and never allowed to change it."""
 
+import logging
 import re
 import sqlite3
 from collections.abc import Iterator
@@ -15,8 +16,11 @@ from mailcall.config.report import SourceSettings
 from mailcall.model.errors import ConfigError, SourceError, did_you_mean, import_extra
 from mailcall.model.period import Period
 from mailcall.model.rows import Row
+from mailcall.sources import sqlite_times
 from mailcall.sources.port import Table, column_names
 from mailcall.sources.values import plain_row
+
+log = logging.getLogger(__name__)
 
 _FETCH_ROWS = 1000
 _CONNECT_SECONDS = "10"
@@ -65,6 +69,11 @@ class SqlQuery:
         # Closing rolls back: nothing is committed on any database.
         with connection:
             with self._explained():
+                if self.url.get_backend_name() == "sqlite":
+                    for each in sqlite_times.warnings(
+                        connection, self.statement, self._parameters()
+                    ):
+                        log.warning("%s: %s", self.label, each)
                 connection.execution_options(yield_per=_FETCH_ROWS, postgresql_readonly=True)
                 result = connection.execute(text(self.statement), self._parameters())
             with result:

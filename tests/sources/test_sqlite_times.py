@@ -1,0 +1,56 @@
+"""A column that SQLite would compare wrongly with the period's bounds is pointed out."""
+
+import re
+import sqlite3
+from contextlib import closing
+
+import pytest
+from support.projects import PERIOD, REPORT
+
+BARE = "select id from orders o where o.at >= :start and o.at < :end"
+
+
+def preview(project, times, sql):
+    with closing(sqlite3.connect(project.path / "shop.db")) as shop, shop:
+        shop.execute("create table if not exists orders (id integer primary key, at)")
+        shop.executemany("replace into orders values (?, ?)", enumerate([None, *times]))
+    project.write_people(1)
+    project.write("body.txt", "{{ orders | map(attribute='id') | join }}")
+    project.configure_report(data={"orders": {"url": "sqlite:///shop.db", "sql": sql}})
+    return project.load().preview(REPORT, period=PERIOD).text.strip()
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ("2025-03-03", "2025-03-04"),
+        ("2025-03-03T00:00:00", "2025-03-04T00:00:00"),
+        ("2025-03-04 00:30:00+01:00", "2025-03-03 00:30:00+01:00"),
+        (1740960000, 1741046400),
+    ],
+)
+def test_the_warning_gives_a_comparison_that_finds_the_right_rows(project, caplog, times):
+    preview(project, times, BARE)
+    advice = re.search(r"orders\.at is not spelled .* Compare (.*) instead", caplog.text)[1]
+    caplog.clear()
+
+    assert preview(project, times, BARE.replace("o.at", advice)) == "1"
+    assert not caplog.records
+
+
+@pytest.mark.parametrize(
+    ("first", "sql"),
+    [
+        ("2025-03-03 00:00:00", BARE),
+        ("2025-03-03 00:00:00.250000", BARE),
+        ("2025-03-03", "select id from orders where at >= date(:start)"),
+        (
+            "2025-03-03",
+            "with o as (select id, datetime(at) as at from orders) "
+            "select id from o where at >= :start",
+        ),
+    ],
+)
+def test_a_sound_query_gets_no_warning(project, caplog, first, sql):
+    assert preview(project, [first], sql) == "1"
+    assert not caplog.records
