@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from enum import Enum
 from pathlib import Path
-from typing import get_args, get_origin
+from typing import Literal, get_args, get_origin
 
 import typer.main
 from fastapi.routing import iter_route_contexts
@@ -38,8 +38,17 @@ def types():
             derived = inspect.getmembers(kind, lambda each: isinstance(each, property))
             ours = {name for name, _ in derived} - set(dir(BaseModel))
             yield f"result {kind.__name__}", [*kind.model_fields, *ours]
+            for name, field in kind.model_fields.items():
+                if values := literals(field.annotation):
+                    yield f"values {kind.__name__}.{name}", values
         elif hasattr(kind, "__dataclass_fields__"):
             yield f"class {kind.__name__}", kind.__dataclass_fields__
+
+
+def literals(annotation):
+    if get_origin(annotation) is Literal:
+        return get_args(annotation)
+    return [value for inner in get_args(annotation) for value in literals(inner)]
 
 
 def methods():
@@ -54,6 +63,9 @@ def methods():
             (keywords if each.kind is each.KEYWORD_ONLY else positional).append(written)
         answer = re.sub(r"\w+\.", "", inspect.formatannotation(signature.return_annotation))
         yield f"method Project.{name}({', '.join(positional)}) -> {answer}", keywords
+        for each in signature.parameters.values():
+            if values := literals(each.annotation):
+                yield f"values Project.{name}.{each.name}", values
 
 
 def commands(command, path):
@@ -74,6 +86,8 @@ def tables(annotation, path):
         yield f"table {path}", keys_of(annotation)
         for name, field in annotation.model_fields.items():
             yield from tables(field.annotation, f"{path}.{name}")
+            if values := literals(field.annotation):
+                yield f"values {path}.{name}", values
 
 
 def routes():

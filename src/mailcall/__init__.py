@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from mailcall.model.errors import MailcallError
+from mailcall.model.errors import MailcallError, NotFoundError, UsageError
 from mailcall.model.mail import Attachment
 from mailcall.model.period import Period
 from mailcall.model.states import DeliveryState, Reason, RunState
@@ -16,10 +16,12 @@ __all__ = [
     "Attachment",
     "DeliveryState",
     "MailcallError",
+    "NotFoundError",
     "Period",
     "Project",
     "Reason",
     "RunState",
+    "UsageError",
     "results",
 ]
 

@@ -11,6 +11,7 @@ from mailcall.config import load_settings
 from mailcall.config.settings import Settings
 from mailcall.ledger.move import move
 from mailcall.model.clock import Clock, system_clock
+from mailcall.model.ids import canonical_id
 from mailcall.model.results import (
     AuditEntry,
     Bounce,
@@ -62,6 +63,9 @@ from mailcall.operations.targets import Request
 from mailcall.pipeline import metering, pruner
 from mailcall.pipeline.context import Context
 
+Who = str | int
+"""An id or an address."""
+
 
 class Project:
     """A folder with a `mailcall.toml`. Safe to share between threads.
@@ -111,18 +115,20 @@ class Project:
         self,
         report: str,
         *,
-        recipient: str | None = None,
+        recipient: Who | None = None,
         period: str | None = None,
         send_to: str | None = None,
     ) -> Preview:
         """Render one mail from today's templates and data, leaving the ledger alone."""
         now = self._now()
         span = periods.choose(self._settings.report(report), period, now)
-        return preview.preview(self._settings, report, span, now, who=recipient, send_to=send_to)
+        return preview.preview(
+            self._settings, report, span, now, who=_typed(recipient), send_to=send_to
+        )
 
-    def preview_sent(self, report: str, recipient: str, *, period: str | None = None) -> Preview:
+    def preview_sent(self, report: str, recipient: Who, *, period: str | None = None) -> Preview:
         """Give the mail that a person got, from the frozen version that was used."""
-        return preview_sent(self._context(), report, period, recipient)
+        return preview_sent(self._context(), report, period, canonical_id(recipient))
 
     def run(
         self,
@@ -200,9 +206,9 @@ class Project:
         """Stream a run's deliveries, in the order of its source."""
         return explain.list_deliveries(self._context(), report, period, state)
 
-    def explain(self, who: str) -> list[Explanation]:
+    def explain(self, who: Who) -> list[Explanation]:
         """List a person's deliveries, the newest first, with every server reply."""
-        return explain.explain(self._context(), who)
+        return explain.explain(self._context(), canonical_id(who))
 
     def audit(
         self, report: str | None = None, *, period: str | None = None, limit: int = 50
@@ -223,18 +229,18 @@ class Project:
         return controls.approve(self._context(), Request(report, period))
 
     def cancel(
-        self, report: str, *, period: str | None = None, recipient: str | None = None
+        self, report: str, *, period: str | None = None, recipient: Who | None = None
     ) -> RunResult:
         """Cancel what is unsent, for good. The period may be one that is yet to come."""
-        return controls.cancel(self._context(), Request(report, period, recipient))
+        return controls.cancel(self._context(), Request(report, period, _typed(recipient)))
 
     def reschedule(
-        self, report: str, *, to: datetime, period: str | None = None, recipient: str | None = None
+        self, report: str, *, to: datetime, period: str | None = None, recipient: Who | None = None
     ) -> RunResult:
         """Move what is unsent to another time. The period may be one that is yet to come."""
-        return controls.reschedule(self._context(), Request(report, period, recipient), to)
+        return controls.reschedule(self._context(), Request(report, period, _typed(recipient)), to)
 
-    def mark_sent(self, report: str, people: str | Iterable[str], *, period: str) -> MarkResult:
+    def mark_sent(self, report: str, people: Who | Iterable[Who], *, period: str) -> MarkResult:
         """Skip these ids or addresses in one period, because another system has mailed them."""
         return controls.mark_sent(self._context(), Request(report, period), _listed(people))
 
@@ -252,16 +258,16 @@ class Project:
         *,
         as_: Resolution,
         period: str | None = None,
-        recipient: str | None = None,
+        recipient: Who | None = None,
     ) -> RunResult:
         """Settle unknown deliveries as `sent` or `failed`, or make them pending with `resend`."""
-        return controls.resolve(self._context(), Request(report, period, recipient), as_)
+        return controls.resolve(self._context(), Request(report, period, _typed(recipient)), as_)
 
     def retry(
-        self, report: str, *, period: str | None = None, recipient: str | None = None
+        self, report: str, *, period: str | None = None, recipient: Who | None = None
     ) -> RunResult:
         """Make failed deliveries pending again, for a worker or the next `run` to send."""
-        return controls.retry(self._context(), Request(report, period, recipient))
+        return controls.retry(self._context(), Request(report, period, _typed(recipient)))
 
     def stats(self) -> Stats:
         """Give the figures of all processes together, and the cost of a mail."""
@@ -285,21 +291,21 @@ class Project:
 
         return read_bounces(self._context(), Path(path))
 
-    def export(self, who: str) -> list[Copy]:
+    def export(self, who: Who) -> list[Copy]:
         """List every copy that is kept of a person, with its contents and its expiry."""
-        return privacy.export(self._context(), who)
+        return privacy.export(self._context(), canonical_id(who))
 
-    def erase(self, people: str | Iterable[str], *, wait: bool = True) -> Receipt:
+    def erase(self, people: Who | Iterable[Who], *, wait: bool = True) -> Receipt:
         """Remove people for good. A worker finishes what is left if `completed_at` is None."""
         return privacy.erase(self._context(), _listed(people), wait=wait)
 
-    def suppress(self, people: str | Iterable[str], *, report: str | None = None) -> SuppressResult:
+    def suppress(self, people: Who | Iterable[Who], *, report: str | None = None) -> SuppressResult:
         """Stop one report, or all, for these ids or addresses. Queued mail is stopped too."""
         return consent.add(self._context(), _listed(people), report)
 
-    def unsuppress(self, who: str, *, report: str | None = None) -> SuppressResult:
+    def unsuppress(self, who: Who, *, report: str | None = None) -> SuppressResult:
         """Lift a person's suppressions, or only those made for one report. Never an erasure."""
-        return consent.remove(self._context(), who, report)
+        return consent.remove(self._context(), canonical_id(who), report)
 
     def suppressions(self, *, report: str | None = None) -> Iterator[Suppression]:
         """Stream the suppressions, or those that stop one report, the oldest first."""
@@ -363,6 +369,12 @@ class Project:
             return self._opened
 
 
-def _listed(people: str | Iterable[str]) -> Iterable[str]:
+def _listed(people: Who | Iterable[Who]) -> Iterable[str]:
     """A string is one person, though it iterates as its characters."""
-    return [people] if isinstance(people, str) else people
+    if isinstance(people, str) or not isinstance(people, Iterable):
+        return [canonical_id(people)]
+    return map(canonical_id, people)
+
+
+def _typed(who: Who | None) -> str | None:
+    return None if who is None else canonical_id(who)

@@ -6,6 +6,10 @@ import psutil
 from support.projects import PERIOD, REPORT
 from support.servers import wait_until
 
+from mailcall.pipeline import crew
+from mailcall.queues.embedded import EmbeddedQueue
+from mailcall.queues.port import Limits
+
 
 def test_children_share_the_connections_and_end_with_a_killed_parent(project, smtp):
     everyone = project.write_people(4500)
@@ -25,3 +29,19 @@ def test_children_share_the_connections_and_end_with_a_killed_parent(project, sm
     assert run.counts["unknown"] <= 4
     assert run.counts["sent"] + run.counts["unknown"] == len(everyone)
     assert not smtp.recipients - Counter(everyone)
+
+
+def test_no_child_is_started_that_the_queue_would_leave_idle(project, smtp, monkeypatch):
+    project.write_people(5)
+    project.configure(mailer={"url": smtp.url, "connections": 12}, worker={"processes": 3})
+    children = []
+
+    async def keep_child(context, _):
+        children.append(context.settings.mailer.connections)
+
+    monkeypatch.setattr(crew.Crew, "_has_backlog", lambda *_: True)
+    monkeypatch.setattr(crew, "_keep_child", keep_child)
+    monkeypatch.setattr(EmbeddedQueue, "limits", Limits(max_senders=2))
+
+    assert project.load().run(REPORT, period=PERIOD).state == "done"
+    assert children == [6]

@@ -90,8 +90,8 @@ def test_a_move_cut_short_is_repeated(
         half_sent("run", now=True)
     with postgres.fresh_database() as another, pytest.raises(MailcallError, match="cut short"):
         project.load().move_ledger(another)
-    assert project.load().move_ledger(postgres_url).changed is not committed
-    assert not project.load().move_ledger(postgres_url).changed
+    assert project.load().move_ledger(postgres_url).copied is not committed
+    assert not project.load().move_ledger(postgres_url).copied
     assert everything(project, postgres_url) == before
 
 

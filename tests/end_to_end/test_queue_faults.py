@@ -3,8 +3,14 @@
 from collections import Counter
 
 import pytest
-from support.servers import wait_until
+from support.clock import FakeClock
+from support.projects import PERIOD, REPORT
+from support.servers import LOOPBACK, free_port, wait_until
 from support.smtp import HANG
+
+from mailcall import MailcallError
+from mailcall.model.errors import QueueError
+from mailcall.queues.embedded import EmbeddedQueue
 
 
 @pytest.mark.usefixtures("on_each_database")
@@ -75,3 +81,40 @@ def test_no_message_holds_an_address_a_name_or_an_id(project, daily, smtp):
     assert {message.lane for message in messages} == {"build", "send"}
     for secret in ("member-zq", "wilhelmina", "private.example", "xiomara"):
         assert secret not in repr(messages).lower()
+
+
+def test_a_queue_that_stops_carrying_work_is_no_quiet_success(project, smtp, monkeypatch):
+    async def refuse(*_):
+        raise QueueError("The queue is down.")
+
+    everyone = project.write_people(2)
+    project.configure(mailer={"url": smtp.url}, worker={"lease": "1s", "wait": "0s"})
+    with monkeypatch.context() as patch:
+        patch.setattr(EmbeddedQueue, "publish", refuse)
+        with pytest.raises(MailcallError, match="none has moved for 3 s"):
+            project.load().run(REPORT, period=PERIOD)
+
+    assert project.load().run(REPORT, period=PERIOD).state == "done"
+    assert smtp.recipients == Counter(everyone)
+
+
+def test_a_bad_queue_url_leaves_the_ledger_without_a_run(project):
+    project.write_people(1)
+    project.configure(queue={"url": "bullmq+redis://"})
+    assert "needs a host" in project.cli("run", REPORT, "--period", PERIOD, code=2).stderr
+    assert project.load().runs() == []
+
+
+def test_a_tick_tells_what_it_started_although_the_queue_is_down(project):
+    project.write_people(1)
+    project.configure(queue={"url": f"bullmq+redis://{LOOPBACK}:{free_port()}"})
+    clock = FakeClock()
+    scheduled = project.load(clock)
+    scheduled.tick()
+    clock.advance(days=1)
+
+    result = scheduled.tick()
+
+    assert [run.state for run in result.runs] == ["building"]
+    assert "out of reach" in result.errors["[queue]"]
+    assert result.needs_attention

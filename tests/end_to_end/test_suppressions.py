@@ -102,3 +102,18 @@ def test_the_commands_are_audited_without_naming_anyone(project):
         ("suppress add", "daily"),
         ("suppress import", "all reports: 2 listed"),
     ]
+
+
+def test_python_callers_may_give_an_id_as_a_number(project):
+    project.write_people(["7", "8", "9"])
+    loaded = project.load()
+    assert loaded.preview(REPORT, recipient=8).recipient == "8"
+    loaded.suppress(7)
+    loaded.cancel(REPORT, period=PERIOD, recipient=9)
+
+    loaded.run(REPORT, period=PERIOD)
+
+    states = [loaded.explain(id_)[0].state for id_ in (7, 8, 9)]
+    assert states == ["suppressed", "sent", "cancelled"]
+    assert loaded.unsuppress(7).changed == 1
+    assert loaded.erase([8]).completed_at

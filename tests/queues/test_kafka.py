@@ -12,6 +12,7 @@ from support.servers import LOOPBACK, eventually, free_port
 from support.tls import behind_tls
 
 from mailcall.model.errors import ConfigError, QueueError
+from mailcall.queues import kafka as adapter
 from mailcall.queues import kafka_cluster, kafka_member
 from mailcall.queues.kafka_progress import MAX_UNFINISHED, Pending, Progress
 
@@ -59,7 +60,14 @@ def test_the_url_gives_the_servers_and_the_login():
 
 @pytest.mark.parametrize(
     "rest",
-    ["", "u:hunter2/x@a.test", "u:1?hunter2@a.test", "u:hunter2@a.test?mechanism=x", "a?hunter2=1"],
+    [
+        "",
+        "u:hunter2@a.test",
+        "u:hunter2/x@a.test",
+        "u:1?hunter2@a.test",
+        "u:hunter2@a.test?mechanism=x",
+        "a?hunter2=1",
+    ],
 )
 def test_a_bad_url_is_refused_without_its_password(rest):
     with pytest.raises(ConfigError, match="It looks like") as raised:
@@ -72,9 +80,10 @@ async def test_opening_says_what_is_wrong(rig, monkeypatch, capfd):
         rig.url.replace(rig.name, "absent")
     )
     rig.cluster.refuse_next(OFFSET_FETCH, KafkaError.GROUP_AUTHORIZATION_FAILED)
-    assert "consumer groups" in await refusal(rig.url)
+    assert f"consumer groups {rig.name}.*" in await refusal(rig.url)
     monkeypatch.setattr(kafka_cluster, "TIMEOUT_SECONDS", 1)
-    closed, with_login = f"kafka://{LOOPBACK}:{free_port()}", rig.url.replace("//", "//u:hunter2@")
+    closed = f"kafka://{LOOPBACK}:{free_port()}"
+    with_login = rig.url.replace("//", "//u:hunter2@") + "?mechanism=plain"
     unreachable, refused = await asyncio.gather(refusal(closed), refusal(with_login))
     assert "out of reach" in unreachable
     assert "login" in refused
@@ -198,6 +207,32 @@ async def test_a_consumer_outlasts_an_outage(rig, monkeypatch, caplog):
         await eventually(lambda: "after" in seen.batches)
     assert seen.batches == ["before", "after"]
     assert "Waiting for the queue" in caplog.text
+
+
+async def test_silent_brokers_do_not_hold_up_a_stop(monkeypatch, caplog):
+    monkeypatch.setattr(adapter, "_CALL_SECONDS", 0.3)
+    with closing(MockCluster()) as cluster, closing(KafkaRig(cluster, monkeypatch)) as rig:
+        queue, seen = await rig.connect(), SlowOn()
+        await queue.publish([envelope("slow")])
+        async with consuming(queue, seen):
+            await eventually(lambda: seen)
+            cluster.call("broker_set_rtt", 1, 600_000)
+            seen.release.set()
+        assert "does not answer" in caplog.text
+
+
+async def test_a_log_that_was_cut_back_below_the_commit_is_read_anew(rig):
+    queue, seen = await rig.connect(), Recorder()
+    rig.set_commit(1000)
+    await queue.publish([envelope()])
+    async with consuming(queue, seen):
+        await eventually(lambda: seen)
+    assert rig.commit().offset == 1
+
+
+@pytest.mark.parametrize("rig", [3], indirect=True)
+async def test_no_more_processes_can_send_than_there_are_partitions(rig):
+    assert (await rig.connect()).limits.max_senders == 3
 
 
 def test_the_fullest_progress_fits_a_commit_and_is_read_back():

@@ -109,6 +109,10 @@ class KafkaRig(HostedRig):
         wanted = TopicPartition(f"{self.name}.{lane}", partition)
         return self._observer(f"{self.name}.{scope}.{lane}").committed([wanted], 10)[0]
 
+    def set_commit(self, offset):
+        position = TopicPartition(f"{self.name}.send", 0, offset)
+        self._observer(f"{self.name}.{SCOPE}.send").commit(offsets=[position], asynchronous=False)
+
     def backlog(self):
         total = 0
         for scope in self._scopes:

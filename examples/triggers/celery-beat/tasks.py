@@ -11,12 +11,18 @@ from celery import Celery
 from celery.beat import BeatLazyFunc
 from celery.schedules import crontab
 
-from mailcall import MailcallError, Project
+from mailcall import MailcallError, Project, UsageError
 
 app = Celery("reports", broker=os.environ.get("CELERY_BROKER_URL", "redis://127.0.0.1:6379/0"))
 
 
-@app.task(acks_late=True, autoretry_for=[MailcallError], retry_backoff=30, max_retries=8)
+@app.task(
+    acks_late=True,
+    autoretry_for=[MailcallError],
+    dont_autoretry_for=[UsageError],
+    retry_backoff=30,
+    max_retries=8,
+)
 def start_run(report: str, at: str) -> str:
     with Project.load(os.environ["MAILCALL_PROJECT"]) as project:
         return project.trigger(report, at=datetime.fromisoformat(at)).period

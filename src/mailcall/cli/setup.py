@@ -58,7 +58,7 @@ def move_ledger(
     if json:
         print_json(moved)
         return
-    did = f"Moved {sum(moved.rows.values()):,} rows" if moved.changed else "It was already moved"
+    did = f"Moved {sum(moved.rows.values()):,} rows" if moved.copied else "It was already moved"
     say(f"{did} to {moved.target}. Set `database` in mailcall.toml to that.")
     say(f"{moved.source} can no longer be used. It holds personal data, so delete it afterwards.")
 

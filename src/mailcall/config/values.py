@@ -132,7 +132,7 @@ def fold_word(value: object) -> object:
 
 def _as_list(value: object) -> object:
     """Let one entry stand for a list of one."""
-    return [value] if isinstance(value, str | dict) else value
+    return value if isinstance(value, list | tuple) else [value]
 
 
 def _rate(value: object) -> Rate:
@@ -271,10 +271,6 @@ def _secret_url(url: SecretStr) -> SecretStr:
     return SecretStr(_text(url.get_secret_value()))
 
 
-def _one_or_more(value: object) -> object:
-    return value if isinstance(value, list) else [value]
-
-
 def _none_empty(secrets: list[SecretStr]) -> list[SecretStr]:
     """An unset variable must not become a secret that anybody can guess."""
     return [secret for secret in secrets if secret.get_secret_value().strip()]
@@ -313,7 +309,7 @@ PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
 RampWait = Annotated[timedelta | Literal["approval"], BeforeValidator(_ramp_wait)]
 RateLimit = Annotated[Rate, BeforeValidator(_rate)]
 SecretUrl = Annotated[SecretStr, AfterValidator(_secret_url)]
-Secrets = Annotated[list[SecretStr], BeforeValidator(_one_or_more), AfterValidator(_none_empty)]
+Secrets = Annotated[list[SecretStr], ONE_OR_MANY, AfterValidator(_none_empty)]
 SecretWebUrl = Annotated[SecretStr, AfterValidator(_secret_web_url)]
 Share = Annotated[Percentage, AfterValidator(_share)]
 Text = Annotated[str, AfterValidator(_text)]

@@ -29,15 +29,15 @@ def move(source_url: str, target_url: str, root: Path) -> MoveResult:
     with _alone_with(path) as source, closing(open_database(target_url, root)) as target:
         with target.write() as tx:
             tx.take_turns("mailcall/move")
-            changed = not _has_arrived(source, tx, str(target))
-            if changed:
+            copied = not _has_arrived(source, tx, str(target))
+            if copied:
                 _take_empty(tx, str(target))
                 for table in metadata.sorted_tables:
                     _copy(source, tx, table)
                 _mark(source, str(target), finished=False)
         _mark(source, str(target), finished=True)
         rows = {table.name: _count(source, table) for table in metadata.sorted_tables}
-        return MoveResult(source=path, target=str(target), changed=changed, rows=rows)
+        return MoveResult(source=path, target=str(target), copied=copied, rows=rows)
 
 
 def _up_to_date_file(url: str, root: Path) -> Path:

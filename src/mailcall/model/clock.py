@@ -27,6 +27,13 @@ def parse_instant(text: str) -> datetime:
     return instant if instant.tzinfo else instant.replace(tzinfo=UTC)
 
 
+def in_utc(instant: datetime) -> datetime:
+    check_year(instant.year)
+    if instant.utcoffset() is None:
+        raise UsageError("The instant has no time zone. Write one like 2026-10-26T07:00:00Z.")
+    return instant.astimezone(UTC)
+
+
 def check_year(year: int) -> None:
     if year not in _YEARS:
         raise UsageError(f"The year {year} is out of range. Use {_YEARS[0]} to {_YEARS[-1]}.")

@@ -112,7 +112,7 @@ class TickResult(Result):
     runs: list[RunStatus]
     """The runs that the pass recorded, started, held or missed."""
     errors: dict[str, str]
-    """What went wrong, by report."""
+    """What went wrong, by report or under `[queue]`."""
 
     @property
     def needs_attention(self) -> bool:
@@ -169,7 +169,7 @@ class Bounce(Result):
     kind: BounceKind = "other"
     email: str | None = None
     status: str | None = None
-    message: int
+    position: int
     """Its place in the file, which is 1 except in an mbox."""
     event: EventKind | None = None
     """What it counts as. This, and not `kind`, decides about suppression."""
@@ -375,7 +375,7 @@ class MoveResult(Result):
     source: Path
     target: str
     """Without its password."""
-    changed: bool
+    copied: bool
     """False if an earlier move had copied everything."""
     rows: dict[str, int]
 

@@ -30,13 +30,13 @@ def _read(context: Context, stored: Stored) -> Iterator[Bounce]:
     try:
         returned = notices.read(stored.raw)
     except (ValueError, RecursionError) as error:
-        yield Bounce(file=file, message=stored.number, error=str(error))
+        yield Bounce(file=file, position=stored.number, error=str(error))
         return
     for notice in returned.notices:
         event = _event(context, returned, notice)
         yield Bounce(
             file=file,
-            message=stored.number,
+            position=stored.number,
             kind=_kind(notice),
             email=notice.email,
             status=notice.status,

@@ -8,7 +8,7 @@ from mailcall.ledger import audit, bars, deliveries, overrides, runs, versions
 from mailcall.ledger.database import Transaction, to_instant, to_millis
 from mailcall.ledger.runs import Run
 from mailcall.ledger.tables import Phase, VersionState
-from mailcall.model.clock import check_year
+from mailcall.model.clock import in_utc
 from mailcall.model.errors import UsageError
 from mailcall.model.keys import Person
 from mailcall.model.results import MarkResult, RunResult, format_instant
@@ -85,9 +85,7 @@ def cancel(context: Context, request: Request) -> RunResult:
 
 
 def reschedule(context: Context, request: Request, to: datetime) -> RunResult:
-    if to.utcoffset() is None:
-        raise UsageError("The instant has no time zone. Write one like 2026-10-26T07:00:00Z.")
-    check_year(to.year)
+    to = in_utc(to)
 
     def act(tx: Transaction, run: Run, person: Person | None) -> int:
         _refuse_if_over(run)

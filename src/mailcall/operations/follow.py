@@ -11,7 +11,7 @@ from mailcall.ledger import batches, deliveries, runs, versions
 from mailcall.ledger.database import Transaction, to_millis
 from mailcall.ledger.runs import Run
 from mailcall.ledger.tables import Phase
-from mailcall.model.errors import LedgerError
+from mailcall.model.errors import LedgerError, QueueError
 from mailcall.model.results import RunStatus
 from mailcall.model.states import PASSING_FAULTS, Reason
 from mailcall.operations import status
@@ -52,9 +52,17 @@ class _Follower:
         while self._tidy_up() and not self.stop.is_set():
             with Worker(self.context, only_run=self.only_run) as worker:
                 stalled = self._watch(worker)
-            if stalled:
-                self._tidy_up()
-                return
+            if stalled and self._tidy_up():
+                raise QueueError(
+                    f"Work is due, but none has moved for {self._patience.total_seconds():.0f} s. "
+                    "Try the queue with `mailcall check`, and then run this again. Nothing is lost."
+                )
+
+    @property
+    def _patience(self) -> timedelta:
+        settings = self.context.settings
+        for_rate = _RATE_PATIENCE if settings.mailer.rate else timedelta()
+        return self.wait + 3 * settings.worker.lease + for_rate
 
     def _tidy_up(self) -> bool:
         """Do what a worker does between batches. Say whether there is more to do."""
@@ -69,15 +77,12 @@ class _Follower:
 
     def _watch(self, worker: Worker) -> bool:
         """Return when nothing is left to wait for, or with True if nothing moves any more."""
-        settings = self.context.settings
-        patience = self.wait + 3 * settings.worker.lease
-        patience += _RATE_PATIENCE if settings.mailer.rate else timedelta()
         poll, last_seen, moved_at, report_at = _FIRST_POLL_SECONDS, None, time.monotonic(), 0.0
         while not self.stop.wait(poll):
             poll = min(poll * 1.3, _LAST_POLL_SECONDS)
             worker.raise_if_dead()
             began = time.monotonic()
-            if began > moved_at + patience.total_seconds():
+            if began > moved_at + self._patience.total_seconds():
                 return True
             # The worker waits out an outage of the ledger, and so do we, within our patience.
             with suppress(LedgerError), self.context.database.read() as tx:

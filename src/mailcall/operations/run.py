@@ -28,6 +28,7 @@ def run_period(
 ) -> RunResult:
     """Send the period's run, and then its corrections."""
     mailer = create_mailer(context.settings.mailer, context.settings.root)
+    context.create_queue()  # A bad URL or a missing extra must leave the ledger as it is.
     with context.database.read() as tx:
         known = runs.search(tx, context.scope, report, period.key)
         corrections = [each for run in known for each in runs.corrections(tx, run)]

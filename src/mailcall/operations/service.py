@@ -10,7 +10,7 @@ from mailcall.config.settings import Settings
 from mailcall.ledger import runs
 from mailcall.ledger.tables import Phase
 from mailcall.model.clock import system_clock
-from mailcall.model.errors import ConfigError, LedgerError
+from mailcall.model.errors import ConfigError, LedgerError, QueueError
 from mailcall.model.results import Health, TickResult, format_instant
 from mailcall.operations import alerts, follow, periods, status
 from mailcall.operations.chores import Pulse, repeating
@@ -30,9 +30,13 @@ _WATCH_SECONDS = 0.25
 
 def tick(context: Context) -> TickResult:
     """Make one scheduler pass, and leave the sending to workers."""
+    context.create_queue()  # A bad URL or a missing extra must leave the ledger as it is.
     try:
         done = scheduler.tick(context)
-        publish_once(context)
+        try:
+            publish_once(context)
+        except QueueError as error:  # What the pass did is recorded, and must still be told.
+            done.errors["[queue]"] = str(error)
     finally:
         alerts.notify(context)
     return status.describe_tick(context, done)

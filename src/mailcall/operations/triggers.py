@@ -46,6 +46,6 @@ def _enqueue(context: Context) -> None:
             _PUBLISHERS.release()
 
     if _PUBLISHERS.acquire(blocking=False):
-        thread = threading.Thread(target=publish, name="mailcall-trigger", daemon=True)
+        thread = threading.Thread(target=publish, name="mailcall-trigger")
         thread.start()
         thread.join(_SECONDS_FOR_THE_QUEUE)

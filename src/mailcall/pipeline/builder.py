@@ -122,7 +122,7 @@ def _build(context: Context, build: Build) -> None:
                 context.database.transact(lambda tx: versions.note_progress(tx, build))
         tally = {"dropped": draft.audience.dropped, "zone_fallbacks": times.fallbacks}
     context.database.transact(lambda tx: publish(tx, context, build, **tally))
-    log.info("version built", extra={"run": run.id, "version": build.version_id})
+    log.info("version built", extra={"run": run.id, "version_id": build.version_id})
 
 
 def _begin(context: Context, build: Build, draft: Draft, hook: Hook | None) -> None:

@@ -46,7 +46,7 @@ def add_tasks(app: Celery, settings: Settings, clock: Clock | None) -> None:
 
 
 @dataclass(frozen=True)
-class _HostedContext(Context):
+class _TaskFedContext(Context):
     queue: TaskFedQueue = field(kw_only=True)
 
     def create_queue(self) -> Queue:
@@ -90,5 +90,5 @@ class _Host:
         queue = TaskFedQueue(
             Broker(url, scope=context.scope.name, visibility=settings.worker.lease)
         )
-        hosted = _HostedContext(settings, context.database, context.scope, queue=queue)
-        return self._cleanup.enter_context(Worker(hosted)), queue
+        task_fed = _TaskFedContext(settings, context.database, context.scope, queue=queue)
+        return self._cleanup.enter_context(Worker(task_fed)), queue

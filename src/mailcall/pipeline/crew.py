@@ -51,6 +51,8 @@ class Crew:
         if settings.mailer.rate:
             return 1
         wanted = settings.worker.processes or min(os.cpu_count() or 1, _MOST_PROCESSES_BY_DEFAULT)
+        # One that the queue gives no work would keep its share of the connections idle.
+        wanted = min(wanted, self._queue.limits.max_senders or wanted)
         return max(1, min(wanted, settings.mailer.connections // _FEWEST_CONNECTIONS_EACH))
 
     async def _shift(self, processes: int, end: Awaitable[object]) -> None:

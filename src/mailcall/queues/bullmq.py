@@ -11,11 +11,10 @@ import ssl
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
-from typing import Any
-from urllib.parse import unquote, urlsplit
 
 from mailcall.config.settings import QueueSettings
-from mailcall.model.errors import ConfigError, QueueError, missing_extra
+from mailcall.model.errors import QueueError, missing_extra
+from mailcall.queues.broker_url import BrokerUrl
 from mailcall.queues.consumer import Consumer, DeadLetter, Message
 from mailcall.queues.envelope import Envelope, Lane
 from mailcall.queues.guard import check_limits
@@ -31,6 +30,7 @@ except ModuleNotFoundError as error:
 
 DEAD_LETTERS_KEPT = 1000
 
+_EXAMPLE = "bullmq+redis://:password@host:6379/0"
 _TIMEOUT_SECONDS = 10
 _OLDEST_REDIS = 5
 # `Consumer` gives up on a job, by the times that it was started. BullMQ is not to do so first.
@@ -40,7 +40,8 @@ _STALLS_ALLOWED = 1_000_000
 def create(
     settings: QueueSettings, *, database: object, scope: str, visibility: timedelta
 ) -> Queue:
-    return BullQueue(_parse_url(settings), scope=scope, visibility=visibility)
+    server = BrokerUrl.parse(settings.url.get_secret_value(), example=_EXAMPLE)
+    return BullQueue(server, scope=scope, visibility=visibility)
 
 
 class BullQueue:
@@ -50,13 +51,19 @@ class BullQueue:
     poll_interval = timedelta(milliseconds=200)
     stall_check = timedelta(seconds=1)
 
-    def __init__(self, server: dict[str, Any], *, scope: str, visibility: timedelta) -> None:
+    def __init__(self, server: BrokerUrl, *, scope: str, visibility: timedelta) -> None:
         self.visibility = visibility
         self._scope = scope
-        self._where = f"Redis at {server['host']}:{server['port']} (database {server['db']})"
+        self._where = str(server)
         # BullMQ's own client would retry for minutes. One fresh try mends an idle connection.
         self._redis = redis.Redis(
-            **server,
+            host=server.host,
+            port=server.port,
+            db=int(server.space),
+            username=server.user,
+            password=server.password,
+            ssl=server.protocol == "rediss",
+            ssl_check_hostname=True,
             decode_responses=True,
             encoding_errors="replace",
             socket_timeout=_TIMEOUT_SECONDS,
@@ -170,35 +177,6 @@ class BullQueue:
             else:
                 cause = f"is out of reach ({type(error).__name__}). Check that it is running there"
             raise QueueError(f"{self._where} {cause}.") from None
-
-
-def _parse_url(settings: QueueSettings) -> dict[str, Any]:
-    try:
-        url = urlsplit(settings.url.get_secret_value().strip())
-        port = url.port or 6379
-    except ValueError:
-        raise _bad_url("cannot be read. Percent-encode any / ? # [ ] in its password") from None
-    if not url.hostname or url.query or url.fragment or "@" in url.path:
-        raise _bad_url("needs a host and takes no options. Percent-encode its password")
-    database = url.path.strip("/") or "0"
-    if not database.isdecimal():
-        raise _bad_url("must end in the number of a Redis database")
-    return {
-        "host": url.hostname,
-        "port": port,
-        "db": int(database),
-        "username": unquote(url.username or "") or None,
-        "password": unquote(url.password or "") or None,
-        "ssl": url.scheme.endswith("rediss"),
-        "ssl_check_hostname": True,
-    }
-
-
-def _bad_url(problem: str) -> ConfigError:
-    return ConfigError(
-        f"mailcall.toml: the url under [queue] {problem}. "
-        "It looks like bullmq+redis://:password@host:6379/0."
-    )
 
 
 def _data(envelope: Envelope) -> object:

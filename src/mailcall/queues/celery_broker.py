@@ -10,19 +10,19 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
 import amqp
 import kombu
 import redis
 
-from mailcall.model.errors import ConfigError, QueueError
+from mailcall.model.errors import QueueError
+from mailcall.queues.broker_url import BrokerUrl
 from mailcall.queues.consumer import DeadLetter
 from mailcall.queues.envelope import Lane
 
 _TIMEOUT_SECONDS = 10
 _PERSISTENT = 2
-_PORTS = {"amqp": 5672, "amqps": 5671, "redis": 6379, "rediss": 6379}
+_EXAMPLE = "celery+amqp://user:password@host:5672/vhost or celery+redis://:password@host:6379/0"
 # Redis cannot renew a message's visibility, so it gets a generous one from the start.
 _VISIBILITIES_UNRENEWED = 10
 # What kombu wraps around a message on Redis: its keys, a delivery tag and the routing.
@@ -64,18 +64,8 @@ class Broker:
     """Safe to share between threads. Every failure is a QueueError that shows no password."""
 
     def __init__(self, url: str, *, scope: str, visibility: timedelta) -> None:
-        try:
-            self._url = urlsplit(url.strip())
-            self._scheme = self._url.scheme.removeprefix("celery+")
-            self._port = self._url.port or _PORTS[self._scheme]
-        except (ValueError, KeyError):
-            raise _bad_url("cannot be read. Percent-encode any / ? # [ ] in its password") from None
-        self.is_redis = self._scheme.startswith("redis")
-        self._space = unquote(self._url.path[1:]) or ("0" if self.is_redis else "/")
-        if not self._url.hostname or self._url.query or self._url.fragment or "@" in self._url.path:
-            raise _bad_url("needs a host and takes no options. Percent-encode its password")
-        if self.is_redis and not self._space.isdecimal():
-            raise _bad_url("must end in the number of a Redis database")
+        self._url = BrokerUrl.parse(url, example=_EXAMPLE)
+        self.is_redis = self._url.is_redis
         self._scope = scope
         self._prefix = f"mailcall.{scope}"
         self._visibility = visibility
@@ -83,8 +73,7 @@ class Broker:
         self._lock = threading.Lock()
 
     def __str__(self) -> str:
-        product, space = ("Redis", "database") if self.is_redis else ("RabbitMQ", "virtual host")
-        return f"{product} at {self._url.hostname}:{self._port} ({space} {self._space})"
+        return str(self._url)
 
     def queue(self, name: str) -> kombu.Queue:
         """A lane's queue, or `dead`."""
@@ -94,11 +83,11 @@ class Broker:
         """Make a connection, which opens on first use."""
         return kombu.Connection(
             transport="redis" if self.is_redis else "pyamqp",
-            hostname=self._url.hostname,
-            port=self._port,
-            userid=self._url.username and unquote(self._url.username),
-            password=self._url.password and unquote(self._url.password),
-            virtual_host=self._space,
+            hostname=self._url.host,
+            port=self._url.port,
+            userid=self._url.user,
+            password=self._url.password,
+            virtual_host=self._url.space,
             connect_timeout=_TIMEOUT_SECONDS,
             ssl=self._tls(),
             transport_options={"max_retries": 0, **self._transport_options()},
@@ -186,9 +175,9 @@ class Broker:
 
     def _tls(self) -> dict[str, object] | None:
         """Left to itself, kombu would accept any certificate."""
-        if self._scheme == "amqps":
-            return {"cert_reqs": ssl.CERT_REQUIRED, "server_hostname": self._url.hostname}
-        if self._scheme == "rediss":
+        if self._url.protocol == "amqps":
+            return {"cert_reqs": ssl.CERT_REQUIRED, "server_hostname": self._url.host}
+        if self._url.protocol == "rediss":
             return {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True}
         return None
 
@@ -210,10 +199,3 @@ class Broker:
             "socket_connect_timeout": _TIMEOUT_SECONDS,
             "socket_keepalive": True,
         }
-
-
-def _bad_url(problem: str) -> ConfigError:
-    return ConfigError(
-        f"mailcall.toml: the url under [queue] {problem}. It looks like "
-        "celery+amqp://user:password@host:5672/vhost or celery+redis://:password@host:6379/0."
-    )

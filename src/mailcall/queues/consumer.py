@@ -6,10 +6,12 @@ import traceback
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import Protocol
 
+from mailcall.model.clock import system_clock
 from mailcall.model.errors import QueueError
+from mailcall.model.results import format_instant
 from mailcall.queues.envelope import DeadLetterCategory, Envelope, Lane, UndecodableError
 from mailcall.queues.port import Handler
 
@@ -48,7 +50,7 @@ class DeadLetter:
             "category": self.category,
             "run_id": self.run,
             "batch": self.batch,
-            "at": datetime.now(UTC).isoformat(timespec="seconds"),
+            "at": format_instant(system_clock()),
         }
 
 

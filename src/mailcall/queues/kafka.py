@@ -2,15 +2,17 @@
 
 import asyncio
 import json
+import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 from typing import TypeVar
 
 from mailcall.config.settings import QueueSettings
 from mailcall.model.clock import Clock, system_clock
 from mailcall.model.errors import QueueError, missing_extra
+from mailcall.model.threads import in_daemon_thread
 from mailcall.queues.consumer import Consumer, DeadLetter, Message
 from mailcall.queues.envelope import Envelope, Lane
 from mailcall.queues.guard import check_limits
@@ -23,6 +25,9 @@ except ModuleNotFoundError as error:
     raise missing_extra(error, "kafka") from None
 
 T = TypeVar("T")
+
+# The client puts no limit of its own on a commit, or on leaving the group.
+_CALL_SECONDS = 5
 
 
 def create(
@@ -44,6 +49,7 @@ class KafkaQueue:
 
     async def open(self) -> str:
         partitions = await asyncio.to_thread(self.cluster.open, self.scope)
+        self.limits = replace(self.limits, max_senders=partitions[self.cluster.topic(Lane.SEND)])
         topics = ", ".join(f"{topic} ({count})" for topic, count in partitions.items())
         groups = " and ".join(self.cluster.group(self.scope, lane) for lane in Lane)
         return f"{self.cluster}, with the topics (and partitions) {topics}; groups {groups}"
@@ -82,14 +88,14 @@ class KafkaQueue:
 
 
 class _Membership:
-    """The `PollingTransport` of one consumer, which gives its member a thread."""
+    """The `PollingTransport` of one consumer, which keeps its member off the event loop."""
 
     def __init__(self, queue: KafkaQueue, member: Member) -> None:
         self.visibility = queue.visibility
         self.poll_interval = queue.poll_interval
         self._queue = queue
         self._member = member
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="kafka")
+        self._turn = threading.Lock()
 
     async def attend(self) -> None:
         """Poll even while every handler is busy, or the group would take this member for dead."""
@@ -99,10 +105,8 @@ class _Membership:
                 await self._call(self._member.read)
 
     async def leave(self) -> None:
-        try:
-            await asyncio.shield(self._call(self._member.leave))
-        finally:
-            self._thread.shutdown(wait=False)
+        with suppress(QueueError):  # The group drops a silent member by itself.
+            await self._call(self._member.leave)
 
     async def receive(self, lane: Lane, limit: int) -> Sequence[Message]:
         return await self._call(lambda: self._member.take(limit, self.visibility))
@@ -120,5 +124,19 @@ class _Membership:
             await asyncio.to_thread(cluster.write, [record])
             await self.acknowledge(message)
 
-    def _call(self, work: Callable[[], T]) -> asyncio.Future[T]:
-        return asyncio.wrap_future(self._thread.submit(work))
+    async def _call(self, work: Callable[[], T]) -> T:
+        """A call that is given up may still take effect, which at worst delays a message."""
+
+        def in_turn() -> T:
+            if not self._turn.acquire(timeout=_CALL_SECONDS):
+                raise TimeoutError
+            try:
+                return work()
+            finally:
+                self._turn.release()
+
+        try:
+            async with asyncio.timeout(_CALL_SECONDS):
+                return await in_daemon_thread(in_turn)
+        except TimeoutError:
+            raise QueueError(f"{self._queue.cluster} does not answer.") from None

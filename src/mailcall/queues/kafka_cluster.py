@@ -10,7 +10,8 @@ from urllib.parse import parse_qsl, unquote
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
-from mailcall.model.errors import ConfigError, QueueError
+from mailcall.model.errors import QueueError
+from mailcall.queues.broker_url import bad_url
 from mailcall.queues.envelope import Lane
 
 TIMEOUT_SECONDS = 10
@@ -21,14 +22,18 @@ _URL = re.compile(
     rf"(?P<servers>{_HOST}(?:,{_HOST})*)(?:/(?P<name>[\w.-]{{1,200}})?)?/?(?:\?(?P<query>[^@]*))?",
     re.ASCII | re.IGNORECASE,
 )
+_EXAMPLE = (
+    "kafka://host:9092/mailcall "
+    "or kafkas://user:password@one:9093,two:9093/mailcall?mechanism=scram-sha-512"
+)
 _MECHANISMS = ("plain", "scram-sha-256", "scram-sha-512")
 _LOGIN = "refused the login. Check the user, its password and the mechanism"
 _CAUSES = {
     KafkaError._AUTHENTICATION: _LOGIN,
     KafkaError.SASL_AUTHENTICATION_FAILED: _LOGIN,
     KafkaError._SSL: "failed the TLS handshake. Check the port, and that its CA is trusted",
-    KafkaError.TOPIC_AUTHORIZATION_FAILED: "denies access to our topics. Allow Read and Write",
-    KafkaError.GROUP_AUTHORIZATION_FAILED: "denies access to our consumer groups. Allow Read",
+    KafkaError.TOPIC_AUTHORIZATION_FAILED: "denies us the topics {name}.*. Allow Read and Write",
+    KafkaError.GROUP_AUTHORIZATION_FAILED: "denies us the consumer groups {name}.*. Allow Read",
     KafkaError.MSG_SIZE_TOO_LARGE: "refused a message. Set max.message.bytes to 262144 or more",
 }
 _UNREACHABLE = (
@@ -55,7 +60,7 @@ class Cluster:
     def __init__(self, url: str) -> None:
         parts = _URL.fullmatch(url.strip())
         if not parts:
-            raise _bad_url("cannot be read. Percent-encode any / ? # in its password")
+            raise bad_url("cannot be read. Percent-encode any / ? # in its password", _EXAMPLE)
         self._name = parts["name"] or "mailcall"
         self._servers = parts["servers"]
         self._producer: Producer | None = None
@@ -81,19 +86,11 @@ class Cluster:
 
     def open(self, scope: str) -> dict[str, int]:
         """Prove that the topics exist and that our groups may be used. Count their partitions."""
-        heard: list[KafkaError] = []
-        ours = {"group.id": self.group(scope, Lane.SEND), "error_cb": heard.append}
-        with self.explaining(), closing(Consumer(self.settings | ours)) as client:
-            try:
-                topics = [self.topic(name) for name in (*Lane, "dead")]
-                partitions = {topic: self._count_partitions(client, topic) for topic in topics}
-                client.committed([TopicPartition(self.topic(Lane.SEND), 0)], TIMEOUT_SECONDS)
-            except KafkaException as error:
-                # A call only times out. Why it did is told to the callback.
-                client.poll(0)
-                causes = (each for each in heard if each.code() in _CAUSES)
-                raise self.explain(next(causes, error.args[0])) from None
-            durable = {"acks": "all", "message.timeout.ms": TIMEOUT_SECONDS * 1000}
+        partitions: dict[str, int] = {}
+        for lane in Lane:
+            partitions |= self._inspect(self.group(scope, lane), [*map(self.topic, (lane, "dead"))])
+        durable = {"acks": "all", "message.timeout.ms": TIMEOUT_SECONDS * 1000}
+        with self.explaining():
             self._producer = Producer(self.settings | durable)
         return partitions
 
@@ -135,7 +132,21 @@ class Cluster:
                 "there, the addresses that it advertises, and whether it wants TLS or a login."
             )
         cause = _CAUSES.get(error.code(), f"answered {error.name().lstrip('_')}")
-        return QueueError(f"{self} {cause}.")
+        return QueueError(f"{self} {cause.format(name=self._name)}.")
+
+    def _inspect(self, group: str, topics: list[str]) -> dict[str, int]:
+        heard: list[KafkaError] = []
+        ours = {"group.id": group, "error_cb": heard.append}
+        with self.explaining(), closing(Consumer(self.settings | ours)) as client:
+            try:
+                partitions = {topic: self._count_partitions(client, topic) for topic in topics}
+                client.committed([TopicPartition(topics[0], 0)], TIMEOUT_SECONDS)
+            except KafkaException as error:
+                # A call only times out. Why it did is told to the callback.
+                client.poll(0)
+                causes = (each for each in heard if each.code() in _CAUSES)
+                raise self.explain(next(causes, error.args[0])) from None
+        return partitions
 
     def _count_partitions(self, client: Consumer, topic: str) -> int:
         found = client.list_topics(topic, TIMEOUT_SECONDS).topics[topic]
@@ -150,11 +161,15 @@ class Cluster:
 def _security(url: re.Match[str]) -> dict[str, str]:
     options = dict(parse_qsl((url["query"] or "").lower(), keep_blank_values=True))
     if options and not url["user"]:
-        raise _bad_url("takes options only with a login")
+        raise bad_url("takes options only with a login", _EXAMPLE)
+    protocol = "ssl" if url["scheme"].lower() == "kafkas" else "plaintext"
+    if url["user"] and protocol == "plaintext" and not options:
+        problem = "would send its password in the clear. Use kafkas://, or name the mechanism"
+        raise bad_url(problem, _EXAMPLE)
     mechanism = options.pop("mechanism", "plain")
     if options or mechanism not in _MECHANISMS:
-        raise _bad_url(f"takes one option, mechanism, which is one of: {', '.join(_MECHANISMS)}")
-    protocol = "ssl" if url["scheme"].lower() == "kafkas" else "plaintext"
+        problem = f"takes one option, mechanism, which is one of: {', '.join(_MECHANISMS)}"
+        raise bad_url(problem, _EXAMPLE)
     settings = {"security.protocol": protocol}
     if protocol == "ssl" and (authority := os.environ.get("SSL_CERT_FILE")):
         settings["ssl.ca.location"] = authority
@@ -166,10 +181,3 @@ def _security(url: re.Match[str]) -> dict[str, str]:
             "sasl.password": unquote(url["password"]),
         }
     return settings
-
-
-def _bad_url(problem: str) -> ConfigError:
-    return ConfigError(
-        f"mailcall.toml: the url under [queue] {problem}. It looks like kafka://host:9092/mailcall "
-        "or kafkas://user:password@one:9093,two:9093/mailcall?mechanism=scram-sha-512."
-    )

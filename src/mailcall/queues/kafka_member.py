@@ -1,4 +1,4 @@
-"""One member of a lane's consumer group. Every call blocks, and all must come from one thread.
+"""One member of a lane's consumer group. Every call blocks, and no two may overlap.
 
 Receiving, hiding and finishing a record are each a commit. Kafka refuses the commits of a member
 that has lost its partitions, so two owners never overwrite each other.
@@ -47,6 +47,8 @@ _REBALANCING = (
 class _Partition:
     progress: Progress
     committed: Progress
+    expected: int
+    """No record below this offset can come, unless the log has been cut back."""
     records: dict[int, Any] = field(default_factory=dict)
     """The unfinished records that this member has read, by offset."""
     paused: bool = False
@@ -154,11 +156,15 @@ class Member:
         wanted = [TopicPartition(self._topic, number) for number in self._assigned]
         for each in _checked(self._client.committed(wanted, TIMEOUT_SECONDS)):
             progress = Progress.from_commit(each.offset, each.metadata)
-            self._partitions[each.partition] = _Partition(progress, progress)
+            self._partitions[each.partition] = _Partition(progress, progress, progress.offset)
 
     def _admit(self, record: Any) -> None:
         partition, offset = self._partitions[record.partition()], record.offset()
         progress = partition.progress
+        if offset < partition.expected:  # What we know of these offsets is about other records.
+            progress = Progress(offset)
+            partition.records.clear()
+        partition.expected = offset + 1
         # Records come in order, so an earlier one that has not come was deleted by retention.
         for gone in progress.unfinished.keys() - partition.records.keys():
             if gone < offset:

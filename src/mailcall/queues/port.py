@@ -17,6 +17,8 @@ class Limits:
     """What the transport takes in one message, attributes included."""
     max_references: int = 1000
     max_delay: timedelta = timedelta(days=7)
+    max_senders: int | None = None
+    """How many processes can take from the send lane at once."""
 
     @property
     def budget(self) -> int:

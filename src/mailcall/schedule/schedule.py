@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from mailcall.config.report import ReportSettings
-from mailcall.model.clock import check_year
+from mailcall.model.clock import check_year, in_utc
 from mailcall.model.errors import UsageError
 from mailcall.model.period import Period
 from mailcall.schedule.calendar_periods import CalendarPeriods, Days, Months, Weeks
@@ -40,11 +40,11 @@ class Schedule:
 
     def latest(self, now: datetime) -> Period:
         """The latest period whose send time is `now` or earlier."""
-        return self._periods.latest(_in_utc(now))
+        return self._periods.latest(in_utc(now))
 
     def following(self, instant: datetime) -> Iterator[Period]:
         """The periods that are sent after the instant, in order."""
-        return self._periods.following(_in_utc(instant))
+        return self._periods.following(in_utc(instant))
 
     def previous(self, period: Period) -> Period:
         """The period that ends where this one starts."""
@@ -62,10 +62,3 @@ class Schedule:
         if self._local_time and isinstance(self._periods, CalendarPeriods):
             return self._periods.earliest_local_time(period)
         return period.send_at
-
-
-def _in_utc(instant: datetime) -> datetime:
-    check_year(instant.year)
-    if instant.utcoffset() is None:
-        raise UsageError("The instant has no time zone. Write one like 2026-10-26T07:00:00Z.")
-    return instant.astimezone(UTC)
