@@ -183,19 +183,22 @@ def test_an_outage_holds_the_run_and_spends_no_attempt(project, lite, store):
 
 
 def test_a_build_outlasts_an_outage_and_leaves_no_stray_object(project, desk, folder, monkeypatch):
-    put = Folder.put
+    put, landed = Folder.put, [b""]
 
-    def lose_the_answer(store, name, data):
-        put(store, name, data)
-        if len(data) > storage.LARGEST_INLINE:
+    def lose_the_answer_and_go_down(store, name, data):
+        if len(landed[-1]) <= storage.LARGEST_INLINE:
+            put(store, name, data)
+            landed.append(data)
+        if len(landed[-1]) > storage.LARGEST_INLINE:
             raise StoreError("No answer.")
 
     desk("run", wait=False)
     with monkeypatch.context() as patch:
-        patch.setattr(Folder, "put", lose_the_answer)
+        patch.setattr(Folder, "put", lose_the_answer_and_go_down)
         project.configure(worker={"lease": "1s"})
         desk.clock.advance(timedelta(minutes=1))
-        desk.work()
+        with pytest.raises(StoreError, match="No answer"):
+            desk.work()
     assert desk("status").state == "building"
     assert [row.tries for row in rows(project, desk, tables.versions)] == [0]
     assert len(folder.objects()) > 1

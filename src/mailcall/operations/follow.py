@@ -15,7 +15,7 @@ from mailcall.model.errors import LedgerError, QueueError
 from mailcall.model.results import RunStatus
 from mailcall.model.states import PASSING_FAULTS, Reason
 from mailcall.operations import status
-from mailcall.pipeline import gate, janitor, reconciler
+from mailcall.pipeline import gate, janitor, reconciler, storage
 from mailcall.pipeline.context import Context
 from mailcall.pipeline.tasks import run_to_end
 from mailcall.pipeline.worker import Worker
@@ -53,6 +53,7 @@ class _Follower:
             with Worker(self.context, only_run=self.only_run) as worker:
                 stalled = self._watch(worker)
             if stalled and self._tidy_up():
+                storage.prove(self.context.settings)  # A build waits for its store, too.
                 raise QueueError(
                     f"Work is due, but none has moved for {self._patience.total_seconds():.0f} s. "
                     "Try the queue with `mailcall check`, and then run this again. Nothing is lost."
