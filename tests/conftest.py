@@ -1,5 +1,6 @@
 """Settings and fixtures for every test."""
 
+import gc
 import os
 
 from hypothesis import HealthCheck, settings
@@ -24,6 +25,8 @@ collect_ignore = ["integrations"]
 
 # No cloud SDK may go looking for credentials on the network.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+gc.set_threshold(20_000, 20, 20)  # as the command sets them
 
 settings.register_profile(
     "mailcall",

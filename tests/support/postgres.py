@@ -14,7 +14,7 @@ from support.servers import LOOPBACK, free_port, require
 
 
 class Postgres:
-    def __init__(self, folder: Path):
+    def __init__(self, folder: Path, *, fsync: bool = True):
         debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
         self._programs = require("initdb", *debian).resolve().parent
         self._folder = folder
@@ -29,6 +29,7 @@ class Postgres:
                 f"listen_addresses = '{LOOPBACK}'\n"
                 f"port = {self.port}\n"
                 "unix_socket_directories = ''\n"
+                f"fsync = {fsync}\n"
             )
 
     @property
@@ -79,7 +80,7 @@ class Postgres:
 def postgres():
     # Not under pytest's own folder, which only its owner may enter.
     with tempfile.TemporaryDirectory(prefix="mailcall-postgres-") as folder:
-        cluster = Postgres(Path(folder))
+        cluster = Postgres(Path(folder), fsync=False)  # Tests crash it, but never the machine.
         cluster.start()
         yield cluster
         if cluster.running:
