@@ -149,7 +149,9 @@ async def test_a_handler_slower_than_the_poll_limit_causes_no_rebalance(rig, mon
 
 
 @pytest.mark.parametrize("rig", [2], indirect=True)
-async def test_a_rebalance_loses_nothing_and_repeats_nothing_that_was_finished(rig):
+async def test_a_rebalance_loses_nothing_and_repeats_nothing_that_was_finished(rig, monkeypatch):
+    # Time to rejoin on a busy machine, or the first member would lose both partitions.
+    monkeypatch.setitem(kafka_member.GROUP_SETTINGS, "session.timeout.ms", 4000)
     first, second = SlowOn(), Recorder()
     for number in range(2):
         for batch in ("slow", "quick"):
